@@ -1,0 +1,1 @@
+"""Reports on the logs that the runtime writes."""

@@ -1,0 +1,1 @@
+"""Batched environments: built-in tasks, safety-gymnasium, and the user's own robot."""

@@ -1,0 +1,93 @@
+"""The one interface that training, the gate and the plant use to step environments."""
+
+import enum
+from abc import ABC, abstractmethod
+from typing import Literal, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+
+from safestep.runtime.manifest import Channel
+from safestep.runtime.settings import Count, Positive, Settings
+
+Simulator = Literal["batched", "stock", "custom"]
+
+EnvT = TypeVar("EnvT", bound="BatchEnv")
+
+
+class EnvOptions(Settings, frozen=True):
+    """With an id, all it takes to build the same environment in another process."""
+
+    sim: Simulator | None = None  # None: the built-in task where there is one, else the package, else the user's
+    max_step_cost: Positive | dict[str, Positive] | None = None
+    control_period_s: Positive | None = None
+    max_episode_steps: Count | None = None
+
+
+class EnvInfo(msgspec.Struct, frozen=True, kw_only=True):
+    env_id: str
+    sim: Simulator
+    simulator: str  # with versions, for the record of who judged
+    observations: tuple[Channel, ...]  # bounds are infinite where unknown
+    actions: tuple[Channel, ...]
+    discrete: bool = False  # one action channel, which takes the whole numbers from low to high
+    cost_names: tuple[str, ...] = ("cost",)
+    max_step_costs: tuple[float, ...] | None = (1.0,)
+    horizon_steps: int
+    control_period_s: float
+
+
+class Step(NamedTuple):
+    """One step of every environment. The caller owns the arrays."""
+
+    observation: np.ndarray  # float32 (envs, n); where an episode ended, the first of the next
+    reward: np.ndarray  # float64 (envs,)
+    cost: np.ndarray  # float64 (envs, constraints)
+    terminated: np.ndarray  # bool (envs,)
+    truncated: np.ndarray  # bool (envs,)
+    final_observation: np.ndarray  # as `observation`, but before any reset; the same array if none ended
+
+
+class Purpose(enum.IntEnum):
+    """Keeps random streams apart: no seed that a user picks gives training the gate's episodes."""
+
+    TRAINING = 1
+    VALIDATION = 2
+    EVALUATION = 3
+    GATE = 4
+
+
+def random_stream(purpose: Purpose, seed: int = 0, rank: int = 0) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, rank)))
+
+
+class BatchEnv(ABC):
+    """`num_envs` copies of an environment, each of which starts a new episode as soon as one ends."""
+
+    info: EnvInfo
+    num_envs: int
+
+    @abstractmethod
+    def reset(self, rng: np.random.Generator) -> np.ndarray:
+        """Start new episodes everywhere and return their observations. All later chance comes from `rng`."""
+
+    @abstractmethod
+    def step(self, action: np.ndarray) -> Step:
+        """Apply `action`: (envs, m), in actuator units and inside the bounds."""
+
+    def snapshot(self) -> dict[str, np.ndarray] | None:
+        """The state of the episodes under way, apart from the generator's; None if it cannot be saved."""
+        return None
+
+    def restore(self, snapshot: dict[str, np.ndarray]) -> None:
+        """Continue from `snapshot`, after a `reset`. Any two environments restored from it then step alike."""
+        raise NotImplementedError(f"{type(self).__name__} has no snapshots")
+
+    def close(self) -> None:  # noqa: B027 - only environments with worker processes have anything to release
+        """Release the environment."""
+
+    def __enter__(self: EnvT) -> EnvT:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

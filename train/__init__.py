@@ -1,0 +1,1 @@
+"""FOCOPS training."""
