@@ -9,6 +9,10 @@ from safestep.runtime.manifest import Channel
 from safestep.sim.interface import EnvInfo, EnvOptions
 
 
+def standardise(observation: Tensor, mean: Tensor, std: Tensor, clip: float) -> Tensor:
+    return ((observation - mean) / std).clamp(-clip, clip)
+
+
 class ActionMap(nn.Module):
     """From the network's units to the actuators': ±1 to the bounds, or a choice's index to its number."""
 
@@ -41,7 +45,7 @@ class ShippedActor(nn.Module):
         self.clip, self.network, self.action_map = clip, network, action_map
 
     def forward(self, observation: Tensor) -> Tensor:
-        output = self.network(((observation - self.mean) / self.std).clamp(-self.clip, self.clip))
+        output = self.network(standardise(observation, self.mean, self.std, self.clip))
         if self.action_map.discrete:
             output = output.argmax(dim=1, keepdim=True).float()
         return self.action_map(output)
