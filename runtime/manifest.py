@@ -31,6 +31,7 @@ class Constraint(msgspec.Struct, frozen=True, kw_only=True):
     limit: float
     stop_limit: float
     horizon_steps: int
+    max_step_cost: float | None = None  # the most that one step can cost, where that is known
 
 
 class GoldenPair(msgspec.Struct, frozen=True):
@@ -61,6 +62,8 @@ class Evidence(msgspec.Struct, frozen=True, kw_only=True):
     terminated_share: float
     stops_per_hour: float
     costs: tuple[CostEvidence, ...]
+    sensor_noise: float = 0.0  # as a share of each channel's standard deviation
+    action_delay_steps: tuple[int, int] = (0, 0)
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
@@ -69,15 +72,21 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     env_id: str
     control_period_s: float
     observations: tuple[Channel, ...]
+    observation_std: tuple[float, ...] = ()  # what sensor noise is a share of
     actions: tuple[Channel, ...]
     discrete: bool = False  # one action channel, which holds a whole number
     constraints: tuple[Constraint, ...]
+    sensor_noise: float = 0.0  # what the policy was trained under; the evidence says what it was judged under
+    action_delay_steps: tuple[int, int] = (0, 0)
     precision: str
     provenance: dict[str, str | int | float]
     golden: tuple[GoldenPair, ...]
     golden_tolerance: float  # as a share of each action's range
     verdict: Verdict = "unverified"
+    min_return: float | None = None  # what the verdict asked for, beside the limits
+    max_over_budget_share: float | None = None
     evidence: Evidence | None = None
+    clean_evidence: Evidence | None = None  # without noise and delay, where `evidence` is with them
 
 
 def decode_manifest(text: str | bytes, source: str) -> Manifest:
