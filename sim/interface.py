@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, TypeVar
 import msgspec
 import numpy as np
 
+from safestep.runtime.errors import InputError, SafestepError
 from safestep.runtime.manifest import Channel
 from safestep.runtime.settings import Count, Positive, Settings
 
@@ -74,6 +75,17 @@ class BatchEnv(ABC):
     @abstractmethod
     def step(self, action: np.ndarray) -> Step:
         """Apply `action`: (envs, m), in actuator units and inside the bounds."""
+
+    def render(self) -> np.ndarray:
+        """A picture of the first environment: uint8 (height, width, 3)."""
+        raise InputError(f"{self.info.env_id} cannot be drawn")
+
+    def check_action(self, action: np.ndarray) -> None:
+        """Refuse what a simulator would silently broadcast, or replace with zero."""
+        if action.shape != (expected := (self.num_envs, len(self.info.actions))):
+            raise InputError(f"{self.info.env_id} takes actions of shape {expected}, not {action.shape}")
+        if not np.isfinite(action).all():
+            raise SafestepError(f"an action for {self.info.env_id} is NaN or infinite")
 
     def snapshot(self) -> dict[str, np.ndarray] | None:
         """The state of the episodes under way, apart from the generator's; None if it cannot be saved."""
