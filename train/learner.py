@@ -41,7 +41,12 @@ class Learner:
         self.normaliser = Normaliser(len(info.observations), self.algo.obs_normalize)
         self._signal_scale = Normaliser(1 + costs)
         self.modules = nn.ModuleDict(
-            dict(actor=self.actor, critics=nn.ModuleList(self.critics), normaliser=self.normaliser, signals=self._signal_scale)
+            {
+                "actor": self.actor,
+                "critics": nn.ModuleList(self.critics),
+                "normaliser": self.normaliser,
+                "signals": self._signal_scale,
+            }
         )
         weight_decay = 2 * self.algo.critic_norm_coef * self.algo.use_critic_norm  # the gradient of coef·‖w‖²
         self._rates = [model.actor.lr] + [model.critic.lr] * len(self.critics)
@@ -50,7 +55,8 @@ class Learner:
         ]
         # These networks are too small to split well, so each gets a thread of its own. Ranks must reduce
         # their gradients in one order, so they take the networks in turn.
-        self._threads = threads if team.size == 1 else 1
+        self._workers = min(threads, len(self._optimisers)) if team.size == 1 else 1
+        self._threads_each = threads // self._workers
 
     def update(self, rollout: Rollout, multipliers: np.ndarray, progress: float, seed: int) -> dict[str, float]:
         """`progress` is the share of the run that was done before this epoch; `seed` orders the minibatches."""
@@ -59,7 +65,9 @@ class Learner:
         self.normaliser.update(_rows(rollout.observation[:-1]), self.team)
         action = self._tensor(_rows(rollout.action))
         observation = self._standardise(_rows(rollout.observation))
-        with ThreadPoolExecutor(self._threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+        with ThreadPoolExecutor(
+            self._workers, initializer=torch.set_num_threads, initargs=(self._threads_each,)
+        ) as pool:
             everywhere = torch.cat([observation, self._standardise(rollout.final_observation)])
             values = torch.stack(list(pool.map(partial(_predict, rows=everywhere), self.critics)), dim=1)
             advantages, targets = self._advantages(rollout, values.cpu().numpy())
@@ -72,9 +80,10 @@ class Learner:
         statistics = {**actor_fit.result(), "Loss/Loss_reward_critic": critic_losses[0]}
         if len(critic_losses) > 1:
             statistics["Loss/Loss_cost_critic"] = float(np.mean(critic_losses[1:]))
-        if not all(value.isfinite().all() for value in self.modules.parameters()) or not np.isfinite(
-            list(statistics.values())
-        ).all():
+        if (
+            not all(value.isfinite().all() for value in self.modules.parameters())
+            or not np.isfinite(list(statistics.values())).all()
+        ):
             raise Diverged("training diverged: a loss became NaN or infinite (try lower learning rates)")
         return statistics
 

@@ -34,7 +34,10 @@ class Multipliers:
         error = cost - aim
         if settings.max_over_budget_share is not None:
             # In units of cost: twice the share aimed at counts like a mean of twice the cost aimed at.
-            share, share_aim = (episode_costs > self.limits).mean(axis=0), OVER_BUDGET_AIM * settings.max_over_budget_share
+            share, share_aim = (
+                (episode_costs > self.limits).mean(axis=0),
+                OVER_BUDGET_AIM * settings.max_over_budget_share,
+            )
             error = np.maximum(error, (share / share_aim - 1) * aim)
         extra: np.ndarray | float = 0.0
         if settings.lambda_optimizer == "PID":  # Stooke, Achiam and Abbeel, 2020

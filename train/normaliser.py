@@ -22,7 +22,7 @@ class Normaliser(nn.Module):
         super().__init__()
         self.enabled = enabled
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
-        for name, start in dict(mean=0, variance=0, low=torch.inf, high=-torch.inf).items():
+        for name, start in {"mean": 0, "variance": 0, "low": torch.inf, "high": -torch.inf}.items():
             self.register_buffer(name, torch.full((channels,), start, dtype=torch.float64))
 
     def update(self, rows: np.ndarray, team: Team) -> None:

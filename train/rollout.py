@@ -85,10 +85,11 @@ class Collector:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Where the environment has no snapshots, new episodes start in place of those that were under way."""
         self._generator.set_state(state["generator"])
+        self._rng.bit_generator.state = state["rng"]
+        self._observation, self._episode = self.env.reset(self._rng), np.zeros_like(self._episode)
         if state["env"] is not None:
             self.env.restore({name: tensor.numpy() for name, tensor in state["env"].items()})
-            self._observation, self._episode = state["observation"].numpy(), state["episode"].numpy()
-        self._rng.bit_generator.state = state["rng"]
-        if state["env"] is None:  # the episodes under way were not saved, so new ones start
-            self._observation = self.env.reset(self._rng)
+            self._observation, self._episode = state["observation"].numpy(), state["episode"].numpy().copy()
+            self._rng.bit_generator.state = state["rng"]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -49,6 +50,10 @@ class ShippedActor(nn.Module):
         if self.action_map.discrete:
             output = output.argmax(dim=1, keepdim=True).float()
         return self.action_map(output)
+
+    @torch.inference_mode()
+    def act(self, observations: np.ndarray) -> np.ndarray:
+        return self(torch.from_numpy(observations)).numpy()
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,52 @@
+"""A command-line flag for every setting in `Config`."""
+
+import argparse
+from collections.abc import Iterator
+from functools import reduce
+from typing import Any
+
+from msgspec import NODEFAULT, inspect
+
+from safestep.runtime.settings import parse_yaml
+from safestep.train.config import Config
+from safestep.train.config_sources import merge
+
+
+def settings_of(kind: Any = None, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], inspect.Field]]:
+    """Each setting with its path, such as ("model_cfgs", "actor", "lr")."""
+    for field in (kind or inspect.type_info(Config)).fields:  # type: ignore[union-attr]
+        if isinstance(field.type, inspect.StructType):
+            yield from settings_of(field.type, (*path, field.name))
+        else:
+            yield (*path, field.name), field
+
+
+def add_setting_flags(parser: argparse.ArgumentParser) -> None:
+    groups: dict[str, Any] = {}
+    for path, field in settings_of():
+        group = path[0] if len(path) > 1 else "run"
+        if group not in groups:
+            groups[group] = parser.add_argument_group(group)
+        short = "-".join(path[1:] or path)
+        kind, text = field.type, ""
+        if isinstance(kind, inspect.Metadata):
+            kind, text = kind.type, (kind.extra_json_schema or {})["description"]
+        if isinstance(kind, inspect.LiteralType):
+            text += f": {', '.join(map(str, kind.values))}"
+        if field.default not in (None, NODEFAULT):
+            text += f" (default {list(field.default) if isinstance(field.default, tuple) else field.default})"
+        options: dict[str, Any] = {"dest": ".".join(path), "default": argparse.SUPPRESS, "metavar": "X"}
+        groups[group].add_argument(f"--{short.replace('_', '-')}", help=text, **options)
+        # OmniSafe's command line spells it --algo_cfgs:update_iters.
+        if spellings := {f"--{short}", f"--{':'.join(path)}"} - {f"--{short.replace('_', '-')}"}:
+            groups[group].add_argument(*spellings, help=argparse.SUPPRESS, **options)
+
+
+def settings_from_flags(parsed: argparse.Namespace) -> dict[str, Any]:
+    layers = [{}]
+    for path, _ in settings_of():
+        if (value := getattr(parsed, ".".join(path), None)) is not None:
+            if value.startswith(("[", "{")):
+                value = parse_yaml(value, f"the value for {path[-1]}")
+            layers.append(reduce(lambda inner, name: {name: inner}, reversed(path), value))
+    return reduce(merge, layers)
