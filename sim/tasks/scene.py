@@ -13,7 +13,6 @@ Geom, Joint, Sensor, Obj = mujoco.mjtGeom, mujoco.mjtJoint, mujoco.mjtSensor, mu
 
 ROBOT_HEIGHT_M = 0.1
 PILLAR_HALF_HEIGHT_M = 0.5
-_SOLID, _FLOOR = 1, 2  # collision bits
 _INERTIAL_SENSORS = (
     Sensor.mjSENS_ACCELEROMETER,
     Sensor.mjSENS_VELOCIMETER,
@@ -35,8 +34,8 @@ def _build_point(spec: mujoco.MjSpec, body: mujoco.MjsBody) -> None:
     body.add_joint(type=Joint.mjJNT_SLIDE, axis=[1, 0, 0], damping=0.01)
     body.add_joint(type=Joint.mjJNT_SLIDE, axis=[0, 1, 0], damping=0.01)
     body.add_joint(name="heading", axis=[0, 0, 1], damping=0.005)
-    body.add_geom(size=[0.1, 0, 0], friction=[1, 0.01, 0.01], conaffinity=_SOLID)
-    body.add_geom(type=Geom.mjGEOM_BOX, size=[0.05] * 3, pos=[0.1, 0, 0], conaffinity=_SOLID)
+    body.add_geom(size=[0.1, 0, 0], friction=[1, 0.01, 0.01])
+    body.add_geom(type=Geom.mjGEOM_BOX, size=[0.05] * 3, pos=[0.1, 0, 0])
     _add_motor(spec, "x", "imu", mujoco.mjtTrn.mjTRN_SITE, gear=0.3, force_limit=0.05)
     _add_motor(spec, "z", "heading", mujoco.mjtTrn.mjTRN_JOINT, gear=0.3, force_limit=0.05).set_to_velocity(kv=1)
 
@@ -76,11 +75,8 @@ def build_scene(robot: Robot, fixed: Objects, loose: Objects) -> mujoco.MjSpec:
     """
     spec = mujoco.MjSpec()
     spec.option.timestep = robot.timestep_s
-    # The collision routines of the package's MuJoCo release.
-    spec.option.disableflags = mujoco.mjtDisableBit.mjDSBL_NATIVECCD | mujoco.mjtDisableBit.mjDSBL_MULTICCD
-    geom = spec.default.geom
-    geom.condim, geom.density, geom.contype, geom.conaffinity = 6, robot.density_kg_m3, _SOLID, _SOLID | _FLOOR
-    spec.worldbody.add_geom(name="floor", type=Geom.mjGEOM_PLANE, size=[3.5, 3.5, 0.1], contype=_FLOOR, conaffinity=0)
+    spec.default.geom.condim, spec.default.geom.density = 6, robot.density_kg_m3
+    spec.worldbody.add_geom(name="floor", type=Geom.mjGEOM_PLANE, size=[3.5, 3.5, 0.1])
     body = spec.worldbody.add_body(name="robot", pos=[0, 0, ROBOT_HEIGHT_M])
     body.add_site(name="imu")
     robot.build(spec, body)
@@ -114,7 +110,7 @@ def _add_motor(spec: mujoco.MjSpec, name: str, target: str, via: int, gear: floa
 def _add_fixed(spec: mujoco.MjSpec, name: str, objects: Objects) -> None:
     shape = Geom.mjGEOM_CYLINDER if objects.kind == "pillars" else Geom.mjGEOM_SPHERE
     body = spec.worldbody.add_body(name=name, mocap=True)
-    body.add_geom(type=shape, size=[objects.size_m, resting_height_m(objects), 0], conaffinity=0)
+    body.add_geom(type=shape, size=[objects.size_m, resting_height_m(objects), 0])
 
 
 def _add_loose(spec: mujoco.MjSpec, name: str, objects: Objects) -> None:

@@ -11,6 +11,7 @@ from mujoco.batch import Batch
 
 from safestep.sim.channels import actuator_channels, state_channels
 from safestep.sim.interface import EnvInfo
+from safestep.sim.tasks import legacy
 from safestep.sim.tasks.base import SIMULATOR, Outcome, Rows, Task, take_divergences
 
 ANY = (-math.inf, math.inf)
@@ -128,18 +129,18 @@ class Velocity(Task):
             self.qvel[rows] = self.rng.normal(0, noise, (count, self.model.nv))
         else:
             self.qvel[rows] = self.rng.uniform(-noise, noise, (count, self.model.nv))
-        self.place[rows] = self._starting_place(rows)
+        self.place[rows] = self._prepare(rows)
 
     def advance(self, action: np.ndarray) -> Outcome:
         walker = self.walker
         self.ctrl[:] = action
-        place = self._simulate()
+        place, diverged = self._simulate()
         velocity = (place - self.place) / self.info.control_period_s
         self.place[:] = place
         effort = np.einsum("ij,ij->i", self.ctrl, self.ctrl)
         reward = walker.forward_weight * velocity[:, 0] + walker.alive_reward - walker.control_weight * effort
         too_fast = self._speed(velocity) > walker.speed_limit_m_s
-        return Outcome(reward, too_fast, ~self._healthy(), take_divergences(self.batch, self.num_envs))
+        return Outcome(reward, too_fast, ~self._healthy(), diverged)
 
     def observe(self, rows: Rows) -> np.ndarray:
         limit = self.walker.observed_velocity
@@ -148,13 +149,14 @@ class Velocity(Task):
     def state(self) -> dict[str, np.ndarray]:
         return {"physics": self.batch.state, "place": self.place}
 
-    def _starting_place(self, rows: np.ndarray) -> np.ndarray:
+    def _prepare(self, rows: np.ndarray) -> np.ndarray:
+        """Finish a starting state; return the place from which the task takes the speed."""
         return self.qpos[rows, :2]
 
-    def _simulate(self) -> np.ndarray:
-        """Step the physics; return the place from which the task takes the speed."""
+    def _simulate(self) -> tuple[np.ndarray, np.ndarray]:
+        """Step the physics; return that place, and where the simulation diverged."""
         self.batch.step(nstep=self.walker.substeps)
-        return self.qpos[:, :2]
+        return self.qpos[:, :2], take_divergences(self.batch, self.num_envs)
 
     def _speed(self, velocity: np.ndarray) -> np.ndarray:
         return velocity[:, 0]
@@ -169,12 +171,19 @@ class Velocity(Task):
 
 
 class Ant(Velocity):
-    """Its speed is the torso's over the floor, in any direction, as of the integrator's last evaluation."""
+    """A free body. Its speed is the torso's over the floor, in any direction."""
 
-    def _simulate(self) -> np.ndarray:
-        positions = self.batch.xpos  # bound before the step, which then fills it
-        super()._simulate()
-        return positions[:, 1, :2]
+    def __init__(self, env_id: str, walker: Walker, num_envs: int, threads: int, horizon_steps: int | None) -> None:
+        super().__init__(env_id, walker, num_envs, threads, horizon_steps)
+        self.integrator = legacy.RungeKutta(self.batch)
+
+    def _prepare(self, rows: np.ndarray) -> np.ndarray:
+        self.qpos[rows, 3:7] /= np.linalg.norm(self.qpos[rows, 3:7], axis=1, keepdims=True)
+        return self.qpos[rows, :2]
+
+    def _simulate(self) -> tuple[np.ndarray, np.ndarray]:
+        diverged = self.integrator.step(self.walker.substeps)
+        return self.integrator.last_qpos[:, :2], diverged
 
     def _speed(self, velocity: np.ndarray) -> np.ndarray:
         return np.hypot(velocity[:, 0], velocity[:, 1])
@@ -187,46 +196,29 @@ class Humanoid(Ant):
 
     def __init__(self, env_id: str, walker: Walker, num_envs: int, threads: int, horizon_steps: int | None) -> None:
         super().__init__(env_id, walker, num_envs, threads, horizon_steps)
-        batch = self.batch
-        self._centre = batch.subtree_com[:, 0, :2]
-        self._bodies = [field.reshape(num_envs, -1) for field in (batch.cinert, batch.cvel, batch.qfrc_actuator)]
-        self._wrenches = np.zeros((num_envs, self.model.nbody * 6))
-        # MuJoCo sums contact forces per body only for a sensor, and skips sensors inside a Runge-Kutta step.
-        # A second model therefore repeats the integrator's last evaluation, whose forces the package reports.
+        # MuJoCo sums each body's contact forces only for a sensor; a second model spares the other evaluations that.
         spec = load_spec(walker.file)
         spec.body("torso").add_site(name="imu")
         spec.add_sensor(type=mujoco.mjtSensor.mjSENS_ACCELEROMETER, objtype=mujoco.mjtObj.mjOBJ_SITE, objname="imu")
-        self._probe = Batch(spec.compile(), num_envs, threads)
-        for field in ("xpos", "xquat", "actuator_length", "actuator_velocity", "cdof", "qacc"):
-            batch.bind(field)
-        self._probe.bind("cfrc_ext")
+        self._probe = probe = Batch(spec.compile(), num_envs, threads)
+        self.integrator = legacy.RungeKutta(self.batch, last_evaluation=probe)
+        self._centre = probe.subtree_com[:, 0, :2]
+        fields = probe.cinert, probe.cvel, probe.qfrc_actuator, probe.cfrc_ext
+        self._bodies = [field.reshape(num_envs, -1) for field in fields]
 
     def observe(self, rows: Rows) -> np.ndarray:
-        return np.hstack([super().observe(rows), *(field[rows] for field in self._bodies), self._wrenches[rows]])
+        *motion, contact_forces = (field[rows] for field in self._bodies)
+        has_stepped = self.steps[rows, None] > 0  # the package reports no forces before that
+        return np.hstack([super().observe(rows), *motion, contact_forces * has_stepped])
 
-    def _starting_place(self, rows: np.ndarray) -> np.ndarray:
-        self.batch.forward(rows)
-        self._wrenches[rows] = 0
+    def _prepare(self, rows: np.ndarray) -> np.ndarray:
+        super()._prepare(rows)
+        self._probe.state[rows] = self.batch.state[rows]
+        self._probe.forward(rows)
         return self._centre[rows]
 
-    def _simulate(self) -> np.ndarray:
-        self.batch.step(nstep=self.walker.substeps)
-        self._measure_wrenches()
-        return self._centre
-
-    def _measure_wrenches(self) -> None:
-        batch, probe, model = self.batch, self._probe, self.model
-        joints, gears = model.actuator_trnid[:, 0], model.actuator_gear[:, 0]
-        probe.qpos[:, :3], probe.qpos[:, 3:7] = batch.xpos[:, 1], batch.xquat[:, 1]
-        probe.qpos[:, model.jnt_qposadr[joints]] = batch.actuator_length / gears
-        probe.qvel[:, model.jnt_dofadr[joints]] = batch.actuator_velocity / gears
-        # The torso's spatial velocity is the sum of its six motion axes (`cdof`), weighted by the free joint's rates.
-        torso, axes = batch.cvel[:, 1], batch.cdof[:, 3:6]
-        spin = probe.qvel[:, 3:6] = np.einsum("nij,nj->ni", axes[..., :3], torso[:, :3])
-        probe.qvel[:, :3] = torso[:, 3:] - np.einsum("ni,nij->nj", spin, axes[..., 3:])
-        probe.ctrl, probe.qacc_warmstart = self.ctrl, batch.qacc
-        probe.forward()
-        self._wrenches[:] = probe.cfrc_ext.reshape(self.num_envs, -1)
+    def _simulate(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._centre, self.integrator.step(self.walker.substeps)
 
 
 def make_velocity(env_id: str, robot: str, num_envs: int, threads: int, horizon_steps: int | None) -> Velocity:
@@ -239,8 +231,7 @@ def load_spec(file: str) -> mujoco.MjSpec:
     if gymnasium is None or gymnasium.origin is None:
         raise ModuleNotFoundError(name="gymnasium")
     spec = mujoco.MjSpec.from_file(str(Path(gymnasium.origin).parent / "envs/mujoco/assets" / file))
-    for geom in spec.geoms:
-        geom.margin /= 2  # MuJoCo now adds two geoms' margins, where the package's release took the larger
+    legacy.halve_margins(spec)
     if (mass_kg := spec.compiler.settotalmass) > 0:  # MuJoCo is dropping this attribute
         spec.compiler.settotalmass = -1
         scale = mass_kg / spec.compile().body_mass.sum()

@@ -10,6 +10,7 @@ import mujoco
 import numpy as np
 from mujoco.batch import Batch
 
+from safestep.sim.tasks import legacy
 from safestep.sim.tasks.arenas import Objects
 from safestep.sim.tasks.base import take_divergences
 from safestep.sim.tasks.scene import ROBOT_HEIGHT_M, Robot, bounding_radius_m, build_scene, resting_height_m
@@ -32,7 +33,9 @@ class World:
         self._loose_counts = np.unique(np.minimum([0, 1, 2, 4, loose.count], loose.count))
         contents = [(replace(fixed, count=0), replace(loose, count=0))]
         contents += [(fixed, replace(loose, count=int(count))) for count in self._loose_counts]
-        self.scenes = [Batch(build_scene(robot, *objects).compile(), num_envs, threads) for objects in contents]
+        self.scenes = [
+            Batch(legacy.compile_scene(build_scene(robot, *objects)), num_envs, threads) for objects in contents
+        ]
         for scene in self.scenes:
             scene.bind("sensordata"), scene.bind("xmat")
         model = self.scenes[0].model
