@@ -6,7 +6,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from safestep.runtime.manifest import BLANK_DIGEST, METADATA_KEY, GoldenPair, Manifest, fill_digest
-from safestep.runtime.policy import Policy, _open_session
+from safestep.runtime.policy import Policy, open_session
 
 # The newest that onnxruntime 1.16, and so every supported robot, loads.
 IR_VERSION = 8
@@ -32,7 +32,7 @@ def make_model(
 
 def with_golden_pairs(model: onnx.ModelProto, manifest: Manifest, observations: np.ndarray) -> Manifest:
     """`manifest` with what `model` answers to some of `observations`, the first and the last included."""
-    policy = Policy(_open_session(model.SerializeToString(), "the exported graph", "cpu"), manifest, "cpu")
+    policy = Policy(open_session(model.SerializeToString(), "the exported graph", "cpu"), manifest, "cpu")
     if manifest.discrete:
         observations = _away_from_ties(policy, observations)
     chosen = observations[np.linspace(0, len(observations) - 1, GOLDEN_PAIRS, dtype=int)]

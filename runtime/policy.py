@@ -41,7 +41,7 @@ class Policy:
     @classmethod
     def from_bytes(cls, content: bytes, source: str = "the policy", provider: Provider = "cpu") -> "Policy":
         verify_digest(content, source)
-        session = _open_session(content, source, provider)
+        session = open_session(content, source, provider)
         manifest = decode_manifest(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, ""), source)
         policy = cls(session, manifest, provider)
         policy._check_signature(source)
@@ -122,7 +122,7 @@ def as_float32(values: ArrayLike) -> np.ndarray:
         return array.astype(np.float32)
 
 
-def _open_session(content: bytes, source: str, provider: Provider) -> onnxruntime.InferenceSession:
+def open_session(content: bytes, source: str, provider: Provider) -> onnxruntime.InferenceSession:
     if provider not in _PROVIDERS:
         raise InputError(f"unknown provider {provider!r}. Choose from: {', '.join(_PROVIDERS)}")
     name, provider_options = _PROVIDERS[provider]
