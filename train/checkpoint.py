@@ -88,6 +88,7 @@ def load_trained(path: str | Path) -> TrainedPolicy:
         max_over_budget_share=config.lagrange_cfgs.max_over_budget_share,
         sensor_noise=config.env_cfgs.sensor_noise,
         action_delay_steps=config.env_cfgs.action_delay_steps,
+        observation_std=tuple(normaliser.variance.sqrt().tolist()),
         provenance={
             "algorithm": config.algo,
             "seed": config.seed,

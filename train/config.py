@@ -35,11 +35,11 @@ class AlgoSettings(Settings, frozen=True):
     steps_per_epoch: Annotated[int, Meta(ge=1, le=10_000_000), doc("steps between updates, in all processes")] = 32_000
     update_iters: Annotated[Count, doc("passes over each epoch's steps")] = 4
     critic_iters: Annotated[Count | None, doc("passes for the critics; unset: update_iters")] = None
-    batch_size: Annotated[Count, doc("steps in a minibatch, in all processes")] = 1024
-    target_kl: Annotated[Positive, doc("mean KL at which the policy's passes stop")] = 0.02
+    batch_size: Annotated[Count, doc("steps in a minibatch, in all processes")] = 512
+    target_kl: Annotated[Positive, doc("mean KL at which the policy's passes stop")] = 0.04
     kl_early_stop: Annotated[bool, doc("obey target_kl")] = True
-    focops_lam: Annotated[Positive, doc("temperature λ: lower takes larger steps")] = 1.5
-    focops_eta: Annotated[Positive, doc("KL η above which a state gets no gradient")] = 0.02
+    focops_lam: Annotated[Positive, doc("temperature λ: lower takes larger steps")] = 0.4
+    focops_eta: Annotated[Positive, doc("KL η above which a state gets no gradient")] = 0.1
     entropy_coef: Annotated[NonNegative, doc("weight of the entropy bonus")] = 0.0
     obs_normalize: Annotated[bool, doc("standardise observations and clip them at 5")] = True
     reward_normalize: Annotated[bool, doc("divide rewards by their standard deviation")] = False
@@ -66,12 +66,13 @@ class ActorSettings(Settings, frozen=True):
 
     hidden_sizes: Annotated[Layers, doc("widths of the hidden layers")] = (64, 64)
     activation: Annotated[Activation, doc("between layers")] = "tanh"
-    lr: Annotated[NonNegative, doc("Adam's learning rate")] = 1e-3
+    lr: Annotated[NonNegative, doc("Adam's learning rate")] = 5e-4
 
 
 class CriticSettings(ActorSettings, frozen=True):
     hidden_sizes: Annotated[Layers, doc("widths of the hidden layers")] = (128, 128)
     activation: Annotated[Activation, doc("between layers")] = "relu"
+    lr: Annotated[NonNegative, doc("Adam's learning rate")] = 2e-3
 
 
 class ModelSettings(Settings, frozen=True):
@@ -96,8 +97,8 @@ class LagrangeSettings(Settings, frozen=True):
         Annotated[float, Meta(gt=0, lt=1)] | None, doc("also bound the share of episodes over the limit")
     ] = None
     lambda_optimizer: Annotated[Literal["PID", "SGD", "Adam"], doc("rule that moves the multiplier")] = "PID"
-    lambda_lr: Annotated[NonNegative, doc("its learning rate; for PID, the integral gain")] = 0.035
-    pid_kp: Annotated[NonNegative, doc("proportional gain")] = 0.1
+    lambda_lr: Annotated[NonNegative, doc("its learning rate; for PID, the integral gain")] = 0.2
+    pid_kp: Annotated[NonNegative, doc("proportional gain")] = 0.6
     pid_kd: Annotated[NonNegative, doc("gain on a rise in cost")] = 0.0
     lagrangian_multiplier_init: Annotated[NonNegative, doc("first multiplier")] = 0.001
     lagrangian_upper_bound: Annotated[Positive | None, doc("largest multiplier")] = 10.0

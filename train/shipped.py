@@ -68,3 +68,4 @@ class TrainedPolicy:
     sensor_noise: float  # trained under noise of this share of each channel's spread
     action_delay_steps: tuple[int, int]  # trained under delays in this range
     provenance: dict[str, str | int | float]
+    observation_std: tuple[float, ...] = ()  # what `sensor_noise` is a share of, where the run recorded it
