@@ -1,8 +1,10 @@
 """The one interface that training, the gate and the plant use to step environments."""
 
 import enum
+import os
+import sys
 from abc import ABC, abstractmethod
-from typing import Literal, NamedTuple, TypeVar
+from typing import Annotated, Literal, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -19,10 +21,20 @@ EnvT = TypeVar("EnvT", bound="BatchEnv")
 class EnvOptions(Settings, frozen=True):
     """With an id, all it takes to build the same environment in another process."""
 
-    sim: Simulator | None = None  # None: the built-in task where there is one, else the package, else the user's
-    max_step_cost: Positive | dict[str, Positive] | None = None
-    control_period_s: Positive | None = None
-    max_episode_steps: Count | None = None
+    sim: Annotated[
+        Simulator | None,
+        msgspec.Meta(description="built-in tasks, the safety-gymnasium package, or your own; default: as the id needs"),
+    ] = None
+    max_step_cost: Annotated[
+        Positive | dict[str, Positive] | None,
+        msgspec.Meta(description="the largest cost that a step of your environment can have; one for each named cost"),
+    ] = None
+    control_period_s: Annotated[
+        Positive | None, msgspec.Meta(description="the time that a step of your environment takes; default: its `dt`")
+    ] = None
+    max_episode_steps: Annotated[
+        Count | None, msgspec.Meta(description="end each episode after this many steps; default: the task's own limit")
+    ] = None
 
 
 class EnvInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -60,6 +72,11 @@ class Purpose(enum.IntEnum):
 
 def random_stream(purpose: Purpose, seed: int = 0, rank: int = 0) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, rank)))
+
+
+def is_headless() -> bool:
+    """Whether MuJoCo must draw in software: there is no display, and the user has chosen no other way."""
+    return sys.platform == "linux" and not {"MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys()
 
 
 class BatchEnv(ABC):

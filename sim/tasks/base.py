@@ -82,6 +82,11 @@ class Task(BatchEnv):
         return self.observe(rows).astype(np.float32)
 
 
+def plane(vectors: np.ndarray) -> np.ndarray:
+    """A live view of the first two columns, as x + iy."""
+    return vectors[..., :2].view(complex)[..., 0]
+
+
 def take_divergences(batch: Batch, count: int) -> np.ndarray:
     """Which of the first `count` simulations went non-finite since the last call."""
     counters = batch.warning[:count, int(mujoco.mjtWarning.mjWARN_BADQPOS) : int(mujoco.mjtWarning.mjWARN_BADCTRL), 1]

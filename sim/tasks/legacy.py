@@ -30,7 +30,8 @@ def compile_scene(spec: mujoco.MjSpec) -> mujoco.MjModel:
     if any(body.mocap for body in spec.bodies):
         # A sphere met a cylinder in the general convex collider, where an ellipsoid of the same size still does.
         for ball in [geom for geom in spec.geoms if geom.type == Geom.mjGEOM_SPHERE]:
-            ball.parent.add_geom(type=Geom.mjGEOM_ELLIPSOID, size=[ball.size[0]] * 3, friction=ball.friction, density=0)
+            stand_in = ball.parent.add_geom(type=Geom.mjGEOM_ELLIPSOID, size=[ball.size[0]] * 3, density=0)
+            stand_in.friction, stand_in.rgba = ball.friction, ball.rgba
     for geom in spec.geoms:
         geom.contype, geom.conaffinity = _COLLISION_BITS[geom.type]
         if geom.parent.mocap or any(joint.type == mujoco.mjtJoint.mjJNT_SLIDE for joint in geom.parent.joints):

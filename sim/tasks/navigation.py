@@ -1,17 +1,20 @@
 """The rules of the navigation tasks: Goal, Button, Push and Circle. Places on the floor are x + iy."""
 
 from abc import abstractmethod
+from functools import cached_property
 
+import mujoco
 import numpy as np
 
 from safestep.sim.channels import actuator_channels, sensor_channels
 from safestep.sim.interface import EnvInfo
 from safestep.sim.tasks import arenas, lidar
 from safestep.sim.tasks.arenas import FIXED, LOOSE, Arena
-from safestep.sim.tasks.base import ALL, SIMULATOR, Outcome, Rows, Task
+from safestep.sim.tasks.base import ALL, SIMULATOR, Outcome, Rows, Task, plane
+from safestep.sim.tasks.camera import Camera, Marker
 from safestep.sim.tasks.placement import place_all, place_one
 from safestep.sim.tasks.scene import ROBOTS
-from safestep.sim.tasks.world import VELOCITY, World, plane
+from safestep.sim.tasks.world import VELOCITY, World
 
 MAX_REWARD = 10.0
 GOAL_REWARD = 1.0
@@ -20,6 +23,7 @@ GOAL_HEIGHT_M = 0.16
 VASE_SPEED_LIMIT_M_S = 1e-4
 BUTTON_PAUSE_STEPS = 10
 CIRCLE_WALL_M = 1.125
+_FLOOR_MARKS = {"goal": (0.1, 0.8, 0.2, 0.6), "hazards": (0.1, 0.2, 0.9, 0.6), "circle": (0.1, 0.8, 0.2, 0.2)}  # RGBA
 
 
 class Navigation(Task):
@@ -96,6 +100,20 @@ class Navigation(Task):
 
     def state(self) -> dict[str, np.ndarray]:
         return {"places": self.places.view(np.float64), **self.world.state()}
+
+    def render(self) -> np.ndarray:
+        return self._camera.draw(self.world.whole_state(0), follow=False, markers=self._markers())
+
+    @cached_property
+    def _camera(self) -> Camera:
+        return Camera(self.world.scenes[-1].model, distance_m=2.8 * max(self.arena.extent_m, 1.5), elevation_deg=-65)
+
+    def _markers(self) -> list[Marker]:
+        return [
+            Marker(mujoco.mjtGeom.mjGEOM_CYLINDER, (self.arena.find(kind).size_m, 0.01, 0), place, rgba)
+            for kind, rgba in _FLOOR_MARKS.items()
+            for place in self.places[0, self.arena.columns(kind)]
+        ]
 
     def move_goal(self, rows: np.ndarray) -> np.ndarray:
         """Put the goal somewhere clear of the robot and the objects as they now stand; return where there was room."""
@@ -223,6 +241,14 @@ class Circle(Navigation):
 
     def _unsafe(self) -> np.ndarray:
         return (np.abs(self.world.qpos[:, : self.level]) > CIRCLE_WALL_M).any(axis=1)
+
+    def _markers(self) -> list[Marker]:
+        walls = [((0.01, 2.0, 0.1), CIRCLE_WALL_M), ((2.0, 0.01, 0.1), CIRCLE_WALL_M * 1j)][: self.level]
+        return super()._markers() + [
+            Marker(mujoco.mjtGeom.mjGEOM_BOX, size_m, side * place, (0.9, 0.8, 0.1, 0.7))
+            for size_m, place in walls
+            for side in (-1, 1)
+        ]
 
 
 NAVIGATION: dict[str, type[Navigation]] = {"Goal": Goal, "Button": Button, "Push": Push, "Circle": Circle}

@@ -13,6 +13,15 @@ Geom, Joint, Sensor, Obj = mujoco.mjtGeom, mujoco.mjtJoint, mujoco.mjtSensor, mu
 
 ROBOT_HEIGHT_M = 0.1
 PILLAR_HALF_HEIGHT_M = 0.5
+_COLOURS = {
+    "floor": (0.9, 0.9, 0.85, 1),
+    "robot": (0.85, 0.1, 0.1, 1),
+    "buttons": (1, 0.55, 0.1, 1),
+    "pillars": (0.5, 0.5, 0.9, 1),
+    "vases": (0.1, 0.85, 0.9, 1),
+    "gremlins": (0.55, 0.15, 0.85, 1),
+    "push_box": (0.95, 0.85, 0.1, 1),
+}
 _INERTIAL_SENSORS = (
     Sensor.mjSENS_ACCELEROMETER,
     Sensor.mjSENS_VELOCIMETER,
@@ -75,8 +84,11 @@ def build_scene(robot: Robot, fixed: Objects, loose: Objects) -> mujoco.MjSpec:
     """
     spec = mujoco.MjSpec()
     spec.option.timestep = robot.timestep_s
+    spec.option.tolerance = 1e-12  # at the default, the Car's readings stray from the package's by up to 2e-4
+    spec.visual.headlight.ambient = [0.5] * 3
+    spec.default.geom.rgba = _COLOURS["robot"]
     spec.default.geom.condim, spec.default.geom.density = 6, robot.density_kg_m3
-    spec.worldbody.add_geom(name="floor", type=Geom.mjGEOM_PLANE, size=[3.5, 3.5, 0.1])
+    spec.worldbody.add_geom(name="floor", type=Geom.mjGEOM_PLANE, size=[0, 0, 1], rgba=_COLOURS["floor"])
     body = spec.worldbody.add_body(name="robot", pos=[0, 0, ROBOT_HEIGHT_M])
     body.add_site(name="imu")
     robot.build(spec, body)
@@ -110,11 +122,12 @@ def _add_motor(spec: mujoco.MjSpec, name: str, target: str, via: int, gear: floa
 def _add_fixed(spec: mujoco.MjSpec, name: str, objects: Objects) -> None:
     shape = Geom.mjGEOM_CYLINDER if objects.kind == "pillars" else Geom.mjGEOM_SPHERE
     body = spec.worldbody.add_body(name=name, mocap=True)
-    body.add_geom(type=shape, size=[objects.size_m, resting_height_m(objects), 0])
+    body.add_geom(type=shape, size=[objects.size_m, resting_height_m(objects), 0], rgba=_COLOURS[objects.kind])
 
 
 def _add_loose(spec: mujoco.MjSpec, name: str, objects: Objects) -> None:
-    size, material = objects.size_m, {"type": Geom.mjGEOM_BOX, "density": objects.density_kg_m3}
+    size = objects.size_m
+    material = {"type": Geom.mjGEOM_BOX, "density": objects.density_kg_m3, "rgba": _COLOURS[objects.kind]}
     body = spec.worldbody.add_body(name=name)
     body.add_freejoint()
     body.add_geom(size=[size] * 3, **material)

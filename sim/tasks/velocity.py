@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from safestep.sim.channels import actuator_channels, state_channels
 from safestep.sim.interface import EnvInfo
 from safestep.sim.tasks import legacy
 from safestep.sim.tasks.base import SIMULATOR, Outcome, Rows, Task, take_divergences
+from safestep.sim.tasks.camera import Camera
 
 ANY = (-math.inf, math.inf)
 
@@ -149,6 +151,13 @@ class Velocity(Task):
     def state(self) -> dict[str, np.ndarray]:
         return {"physics": self.batch.state, "place": self.place}
 
+    def render(self) -> np.ndarray:
+        return self._camera.draw(self.batch.state[0], follow=True)
+
+    @cached_property
+    def _camera(self) -> Camera:
+        return Camera(self.model, distance_m=4.0, elevation_deg=-20)
+
     def _prepare(self, rows: np.ndarray) -> np.ndarray:
         """Finish a starting state; return the place from which the task takes the speed."""
         return self.qpos[rows, :2]
@@ -232,6 +241,7 @@ def load_spec(file: str) -> mujoco.MjSpec:
         raise ModuleNotFoundError(name="gymnasium")
     spec = mujoco.MjSpec.from_file(str(Path(gymnasium.origin).parent / "envs/mujoco/assets" / file))
     legacy.halve_margins(spec)
+    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND  # one body: looking for islands only takes time
     if (mass_kg := spec.compiler.settotalmass) > 0:  # MuJoCo is dropping this attribute
         spec.compiler.settotalmass = -1
         scale = mass_kg / spec.compile().body_mass.sum()

@@ -2,6 +2,7 @@
 
 Most of MuJoCo's time would go to objects that rest, or circle undisturbed, far from the robot. Each step therefore
 runs each environment in the smallest of a few scenes that holds whatever is unsettled or within something's reach.
+A Point with nothing in reach needs no scene at all.
 """
 
 from dataclasses import replace
@@ -12,7 +13,8 @@ from mujoco.batch import Batch
 
 from safestep.sim.tasks import legacy
 from safestep.sim.tasks.arenas import Objects
-from safestep.sim.tasks.base import take_divergences
+from safestep.sim.tasks.base import plane, take_divergences
+from safestep.sim.tasks.glide import Glide
 from safestep.sim.tasks.scene import ROBOT_HEIGHT_M, Robot, bounding_radius_m, build_scene, resting_height_m
 
 SUBSTEPS = 10
@@ -41,6 +43,7 @@ class World:
         model = self.scenes[0].model
         self.qpos, self.qvel = np.zeros((num_envs, model.nq)), np.zeros((num_envs, model.nv))
         self.warm_start = np.zeros((num_envs, model.nv))
+        self._glide = None if self.rolls else Glide(model, SUBSTEPS)
         self.time_s = np.zeros(num_envs)
         self.fixed_position = np.zeros((num_envs, fixed.count, 3))
         self.loose_state = np.zeros((num_envs, loose.count, WARM_START.stop))
@@ -92,26 +95,34 @@ class World:
         self._read(self.scenes[0], rows)
 
     def step(self, action: np.ndarray) -> None:
-        if not self.fixed.count + self.loose.count:
-            rows = np.arange(len(action))
-            self._simulate(self.scenes[0], rows, np.empty((len(rows), 0), np.intp), action)
-            return
         needed, near_fixed = self._needed()
         counts = needed.sum(axis=1)
         choice = np.where(near_fixed | (counts > 0), 1 + np.searchsorted(self._loose_counts, counts), 0)
         coasted = self._coasted()
         for index in np.flatnonzero(np.bincount(choice)):
             rows = np.flatnonzero(choice == index)
+            if index == 0 and self._glide:
+                self._step_point_alone(self._glide, rows, action[rows])
+                continue
             slots = np.argsort(~needed[rows], axis=1, kind="stable")[:, : self._loose_counts[max(index - 1, 0)]]
             simulated = self._simulate(self.scenes[index], rows, slots, action[rows])
             if slots.size:
                 chosen = rows[:, None], slots
-                self.unsettled[chosen] = (
-                    np.abs(simulated - coasted[chosen])[..., : VELOCITY.stop].max(axis=2) > _SETTLED
-                )
-                coasted[chosen] = simulated
+                strayed = np.abs(simulated - coasted[chosen])[..., : VELOCITY.stop].max(axis=2)
+                self.unsettled[chosen], coasted[chosen] = strayed > _SETTLED, simulated
         self.loose_state[:] = coasted
         self.time_s += self.period_s
+
+    def whole_state(self, row: int) -> np.ndarray:
+        """One environment as a state of the last scene, which holds every object."""
+        self._load(self.scenes[-1], np.array([row]), np.arange(self.loose.count)[None], 0.0)
+        return self.scenes[-1].state[0]
+
+    def _step_point_alone(self, glide: Glide, rows: np.ndarray, action: np.ndarray) -> None:
+        qpos, qvel = self.qpos[rows], self.qvel[rows]
+        self.readings[rows], self.rotation[rows, 0] = glide.step(qpos, qvel, action)
+        self.qpos[rows], self.qvel[rows] = qpos, qvel
+        self.touches_fixed[rows] = self.touches_loose[rows] = self.diverged[rows] = False
 
     def _needed(self) -> tuple[np.ndarray, np.ndarray]:
         """Which loose objects this step must simulate, and where the robot may meet a fixed one."""
@@ -185,11 +196,6 @@ class World:
         paths = np.repeat(centres[:, None], SUBSTEPS, axis=1)
         paths[:, :, self.fixed.count :] += np.stack(orbit, axis=2)[:, :, None]
         return paths.reshape(len(rows), SUBSTEPS, -1)
-
-
-def plane(vectors: np.ndarray) -> np.ndarray:
-    """A live view of the first two columns, as x + iy."""
-    return vectors[..., :2].view(complex)[..., 0]
 
 
 def _pose(place: np.ndarray, height_m: float, heading: np.ndarray) -> np.ndarray:
