@@ -22,6 +22,7 @@ from safestep.train.rollout import Rollout
 from safestep.train.shipped import standardise
 from safestep.train.team import Team
 
+KL_STATES = 4096  # enough to know the mean KL to a few percent
 FORWARD_ROWS = 2048  # keeps a whole-epoch forward pass inside the CPU's cache
 
 
@@ -70,7 +71,7 @@ class Learner:
         ) as pool:
             everywhere = torch.cat([observation, self._standardise(rollout.final_observation)])
             values = torch.stack(list(pool.map(partial(_predict, rows=everywhere), self.critics)), dim=1)
-            advantages, targets = self._advantages(rollout, values.cpu().numpy())
+            advantages, targets = self.estimate(rollout, values.cpu().numpy())
             advantage = self._tensor(combine_advantages(advantages, multipliers[: len(self.critics) - 1]))
             observation = observation[: len(action)]
             actor_fit = pool.submit(self._fit_actor, observation, action, advantage, seed)
@@ -102,7 +103,7 @@ class Learner:
         for optimiser, saved in zip(self._optimisers, state["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
 
-    def _advantages(self, rollout: Rollout, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def estimate(self, rollout: Rollout, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Advantages and critic targets: a row for each step, a column for each critic."""
         algo, costs = self.algo, len(self.critics) - 1
         values, final_values = np.split(values, [len(values) - len(rollout.final_observation)])
@@ -133,6 +134,7 @@ class Learner:
         actor, algo = self.actor, self.algo
         policy_loss = focops_loss if self.config.algo == "FOCOPS" else policy_gradient_loss
         old = _predict(actor, observation)
+        probes = torch.randperm(len(old), generator=torch.Generator().manual_seed(seed))[:KL_STATES]
 
         def loss(observation: Tensor, old: Tensor, action: Tensor, advantage: Tensor) -> Tensor:
             return policy_loss(actor.distribution(actor(observation)), actor.distribution(old), action, advantage, algo)
@@ -140,8 +142,8 @@ class Learner:
         statistics = {"Train/Entropy": actor.distribution(old).entropy().mean().item()}
         passes = self._passes(self._optimisers[0], loss, (observation, old, action, advantage), seed)
         for done, mean_loss in zip(range(1, algo.update_iters + 1), passes, strict=False):
-            new = _predict(actor, observation)
-            kl = self._team_mean(kl_divergence(actor.distribution(new), actor.distribution(old)))
+            new = _predict(actor, observation[probes])
+            kl = self._team_mean(kl_divergence(actor.distribution(new), actor.distribution(old[probes])))
             statistics |= {"Train/KL": kl, "Train/StopIter": done, "Loss/Loss_pi": mean_loss}
             if algo.kl_early_stop and kl > algo.target_kl:
                 break

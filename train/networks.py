@@ -13,6 +13,8 @@ from safestep.sim.interface import EnvInfo
 from safestep.train.config import ModelSettings
 
 UNIT_ADAPTATION_RATE = 0.2
+# Critics fit twice as fast in bfloat16 on a CPU that has it, and its rounding is far below the noise of their targets.
+FAST_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
     "identity": nn.Identity,
@@ -110,7 +112,9 @@ class Critic(nn.Module):
         self.mean, self.std = new_mean, new_std
 
     def loss(self, observation: Tensor, target: Tensor) -> Tensor:
-        return nn.functional.mse_loss(self.network(observation)[:, 0], (target - self.mean) / self.std)
+        with torch.autocast("cpu", torch.bfloat16, enabled=FAST_BFLOAT16):
+            value = self.network(observation)[:, 0]
+        return nn.functional.mse_loss(value.float(), (target - self.mean) / self.std)
 
 
 def build_actor(model: ModelSettings, info: EnvInfo) -> Actor:
