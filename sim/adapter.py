@@ -14,7 +14,6 @@ from safestep.sim.interface import EnvInfo, EnvOptions, is_headless
 
 spaces = gymnasium.spaces
 
-TRIAL_STEPS = 20
 MAX_CHANNELS = 65_536
 
 _DECLARATIONS = {
@@ -67,11 +66,11 @@ class Adapter:
         return np.asarray(self.env.render())
 
     def describe(self, env_id: str, options: EnvOptions) -> EnvInfo:
-        """What the environment and `options` declare. Takes a few random steps, to learn the names of the costs."""
+        """What the environment and `options` declare. Takes one step, to learn the names of the costs."""
         metadata = getattr(self.env, "metadata", {})
         observations = _named(_observation_channels(self._observations, "observation"), metadata, "observation_units")
         actions = _named(_action_channels(self._actions), metadata, "action_units")
-        cost_names = self._try_steps(actions)
+        cost_names = self._cost_names(actions)
         period_s, horizon_steps = self._timing(options, metadata)
         return EnvInfo(
             env_id=env_id,
@@ -99,19 +98,12 @@ class Adapter:
         period_s, horizon_steps = map(to_number, declared.values())
         return period_s, math.ceil(horizon_steps)
 
-    def _try_steps(self, actions: tuple[Channel, ...]) -> tuple[str, ...]:
-        rng = np.random.default_rng(0)
-        low, high = np.array([(channel.low, channel.high) for channel in actions]).T
-        names: tuple[str, ...] = ()
+    def _cost_names(self, actions: tuple[Channel, ...]) -> tuple[str, ...]:
         self.reset(seed=0)
-        for _ in range(TRIAL_STEPS):
-            *_, cost, terminated, truncated = self.step(rng.uniform(low, high))
-            names = names or (tuple(cost) if isinstance(cost, Mapping) else ("cost",))
-            if not names or not all(isinstance(name, str) and name for name in names):
-                raise InputError(f"gave the cost {cost!r}: a mapping of costs needs one or more names, as text")
-            cost_row(cost, names)
-            if terminated or truncated:
-                self.reset()
+        cost = self.step(np.array([(channel.low + channel.high) / 2 for channel in actions]))[2]
+        names = tuple(cost) if isinstance(cost, Mapping) else ("cost",)
+        if not names or not all(isinstance(name, str) and name for name in names):
+            raise InputError(f"gave the cost {cost!r}: a mapping of costs needs one or more names, as text")
         return names
 
     def _shaped(self, action: np.ndarray) -> Any:

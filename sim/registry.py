@@ -14,7 +14,6 @@ from safestep.runtime.errors import InputError, suggest
 from safestep.runtime.settings import build
 from safestep.sim import own_code, stock
 from safestep.sim.interface import BatchEnv, EnvInfo, EnvOptions, Simulator
-from safestep.sim.workers import WorkerBatch
 
 _NAVIGATION = {
     f"Safety{robot}{task}{level}-v0": (robot, task, level)
@@ -51,6 +50,8 @@ def make_env(env_id: str, num_envs: int, options: EnvOptions = _DEFAULTS, *, thr
     if sim == "batched":
         env = _make_built_in(name, num_envs, threads, options.max_episode_steps)
     else:
+        from safestep.sim.workers import WorkerBatch
+
         env = WorkerBatch(name, num_envs, msgspec.structs.replace(options, sim=sim), threads)
     if sim != "custom":
         _refuse_overrides(env.info, options)

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from importlib.metadata import version
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -34,6 +34,7 @@ def require_python(env_id: str) -> None:
 @functools.cache
 def package() -> ModuleType:
     """safety_gymnasium, with resets that do not load textures."""
+    import_module("safestep.sim.gym")  # first, since it keeps Gymnasium quiet
     import safety_gymnasium.world
 
     _skip_textures(safety_gymnasium.world)
@@ -82,7 +83,7 @@ def describe_task(env: Any, generic: EnvInfo) -> EnvInfo:
         generic,
         sim="stock",
         max_step_costs=(1.0,),
-        simulator=f"safety-gymnasium {version('safety-gymnasium')} on MuJoCo {version('mujoco')}",
+        simulator=f"safety-gymnasium {package().__version__} on MuJoCo {package().world.mujoco.__version__}",
         observations=observations,
         actions=actuator_channels(model),
     )

@@ -2,6 +2,7 @@
 
 import mmap
 import random
+import sys
 import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -64,6 +65,7 @@ class Worker:
         return self._envs[0].render()
 
     def close(self) -> None:
+        sys.unraisablehook = lambda _: None  # at exit, Gymnasium 0.28 frees its renderer after OpenGL is gone
         for adapter in self._envs:
             adapter.env.close()
 

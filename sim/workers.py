@@ -20,6 +20,8 @@ from safestep.sim.interface import BatchEnv, EnvInfo, EnvOptions, Step
 # Not `multiprocessing`: it would fork a process with threads, or import the caller's script, and torch, in each worker.
 _BOOT = "import sys; sys.path[:] = sys.argv[3:]; from safestep.sim.worker import serve; serve(*map(int, sys.argv[1:3]))"
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+_TRIAL_STEPS = 20
+_LARGEST_COST = 1e30  # where none is declared: only to keep out infinity
 _LIFE_CHECK_MS = 500
 _EXIT_WAIT_S = 3.0
 
@@ -96,7 +98,9 @@ class WorkerBatch(BatchEnv):
             self._shared = shared_arrays(mmap.mmap(memory.fileno(), 0), self.info, num_envs)
         self._ask([("attach", num_envs, rows[0]) for rows in self._shares])
         # A bound of 0.1, say, is exceeded by the float32 nearest to it.
-        self._max_costs = np.array(self.info.max_step_costs or np.finfo(np.float32).max) * (1 + 1e-6)
+        self._max_costs = np.array(self.info.max_step_costs or _LARGEST_COST) * (1 + 1e-6)
+        if options.sim == "custom":
+            self._try_out()
 
     def reset(self, rng: np.random.Generator) -> np.ndarray:
         seeds = rng.integers(2**32, size=self.num_envs)
@@ -120,6 +124,14 @@ class WorkerBatch(BatchEnv):
 
     def close(self) -> None:
         self._stop()
+
+    def _try_out(self) -> None:
+        """A few random steps, so that a NaN or a cost out of range is named before any work depends on them."""
+        rng = np.random.default_rng(0)
+        low, high = np.array([(channel.low, channel.high) for channel in self.info.actions]).T
+        self.reset(rng)
+        for _ in range(_TRIAL_STEPS):
+            self.step(rng.uniform(low, high, (self.num_envs, len(low))))
 
     def _ask(self, requests: list[tuple[Any, ...]]) -> list[Any]:
         """Send the first workers a request each, and return their answers. A failure ends them all."""

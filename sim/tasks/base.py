@@ -56,14 +56,13 @@ class Task(BatchEnv):
         reward, unsafe, terminated, diverged = self.advance(action)
         # MuJoCo has put a diverged simulation back to its default pose: nothing about that step can be trusted.
         reward[diverged] = 0
-        terminated = terminated | diverged
+        cost, terminated = (unsafe | diverged).astype(np.float64)[:, None], terminated | diverged
         self.steps += 1
         truncated = self.steps >= self.info.horizon_steps
         observation = final_observation = self.observe(ALL).astype(np.float32)
         if (ended := np.flatnonzero(terminated | truncated)).size:
             observation = final_observation.copy()
             observation[ended] = self._begin(ended)
-        cost = (unsafe | diverged).astype(np.float64)[:, None]
         return Step(observation, reward, cost, terminated, truncated, final_observation)
 
     def snapshot(self) -> dict[str, np.ndarray]:

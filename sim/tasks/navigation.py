@@ -102,7 +102,7 @@ class Navigation(Task):
         return {"places": self.places.view(np.float64), **self.world.state()}
 
     def render(self) -> np.ndarray:
-        return self._camera.draw(self.world.whole_state(0), follow=False, markers=self._markers())
+        return self._camera.draw(self.world.whole_scene().state[0], follow=False, markers=self._markers())
 
     @cached_property
     def _camera(self) -> Camera:

@@ -113,10 +113,11 @@ class World:
         self.loose_state[:] = coasted
         self.time_s += self.period_s
 
-    def whole_state(self, row: int) -> np.ndarray:
-        """One environment as a state of the last scene, which holds every object."""
-        self._load(self.scenes[-1], np.array([row]), np.arange(self.loose.count)[None], 0.0)
-        return self.scenes[-1].state[0]
+    def whole_scene(self) -> Batch:
+        """The scene that holds every object, in the present state of each environment."""
+        rows = np.arange(len(self.qpos))
+        self._load(self.scenes[-1], rows, np.tile(np.arange(self.loose.count), (len(rows), 1)), 0.0)
+        return self.scenes[-1]
 
     def _step_point_alone(self, glide: Glide, rows: np.ndarray, action: np.ndarray) -> None:
         qpos, qvel = self.qpos[rows], self.qvel[rows]
@@ -156,7 +157,6 @@ class World:
         sims = np.arange(count)
         self._load(scene, rows, slots, action)
         if scene.model.neq:
-            scene.mocap_quat[:count, self.fixed.count :] = self.loose_home[rows[:, None], slots, 3:]
             scene.rollout(SUBSTEPS, self._mocap_paths(rows, slots), mujoco.mjtState.mjSTATE_MOCAP_POS, (), sims)
             scene.forward(sims)
         else:
@@ -178,6 +178,9 @@ class World:
         scene.ctrl[:count] = action
         if scene.model.nmocap:
             scene.mocap_pos[:count, : self.fixed.count] = self.fixed_position[rows]
+        if scene.model.neq:
+            scene.mocap_pos[:count, self.fixed.count :] = objects[..., :3]
+            scene.mocap_quat[:count, self.fixed.count :] = self.loose_home[rows[:, None], slots, 3:]
 
     def _read(self, scene: Batch, rows: np.ndarray) -> None:
         count, bodies = len(rows), self.rotation.shape[1]
