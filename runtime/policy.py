@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from safestep.runtime.errors import InputError, SafetyError
 from safestep.runtime.files import read_bytes
-from safestep.runtime.manifest import METADATA_KEY, Manifest, decode_manifest, verify_digest
+from safestep.runtime.manifest import METADATA_KEY, Channel, Manifest, decode_manifest, verify_digest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads this as it is imported
 import onnxruntime
@@ -50,11 +50,11 @@ class Policy:
 
     def act(self, observation: ArrayLike) -> np.ndarray:
         """The action for one observation, as float32. A discrete policy's is its choice, in an array of one."""
-        return self._run(self._checked(observation, dimensions=1)[None])[0]
+        return self._run(checked_observations(observation, self.manifest.observations, dimensions=1)[None])[0]
 
     def act_batch(self, observations: ArrayLike) -> np.ndarray:
         """For each row, the action that `act` gives."""
-        rows = self._checked(observations, dimensions=2)
+        rows = checked_observations(observations, self.manifest.observations, dimensions=2)
         if self.manifest.precision == "int8-dynamic" and len(rows) > 1:  # it takes its scale from the whole batch
             return np.concatenate([self._run(row) for row in rows[:, None]])
         return self._run(rows)
@@ -66,28 +66,13 @@ class Policy:
         binding = self._session.io_binding()
         binding.bind_input("observation", "cpu", 0, np.float32, (1, len(observation)), observation.ctypes.data)
         binding.bind_output("action", "cpu", 0, np.float32, (1, len(action)), action.ctypes.data)
-        return partial(self._session.run_with_iobinding, binding, onnxruntime.RunOptions())
+        return partial(self._session.run_with_iobinding, binding)
 
     def _run(self, rows: np.ndarray) -> np.ndarray:
         actions = self._session.run(("action",), {"observation": rows})[0]
         if not np.isfinite(actions).all():
             raise SafetyError("the policy gave an action that is not finite")
         return actions
-
-    def _checked(self, values: ArrayLike, dimensions: int) -> np.ndarray:
-        channels = self.manifest.observations
-        array = as_float32(values)
-        if array.ndim != dimensions or array.shape[-1] != len(channels):
-            wanted = f"({'rows, ' * (dimensions - 1)}{len(channels)}{',' * (2 - dimensions)})"
-            raise InputError(f"the observation has shape {array.shape}, but the policy takes {wanted}")
-        # Checked here because the graph's clip hides infinity, and int8 turns NaN into a plausible action.
-        if not (finite := np.isfinite(array)).all():
-            where = tuple(np.argwhere(~finite)[0])
-            raise InputError(
-                f"observation {where[-1]} ({channels[where[-1]].name}) is {np.asarray(values)[where]}: "
-                "NaN, infinity and numbers too large for float32 give no action"
-            )
-        return array
 
     def _check_signature(self, source: str) -> None:
         found = [(end.name, end.shape[1:]) for end in (*self._session.get_inputs(), *self._session.get_outputs())]
@@ -106,6 +91,19 @@ class Policy:
                 f"{source} fails its golden vectors on this device: an action is off by {worst:.2g} of its range, "
                 f"where {manifest.golden_tolerance:.2g} is allowed. Try an export with --precision fp32"
             )
+
+
+def checked_observations(values: ArrayLike, channels: tuple[Channel, ...], dimensions: int) -> np.ndarray:
+    array = as_float32(values)
+    if array.ndim != dimensions or array.shape[-1] != len(channels):
+        wanted = f"({len(channels)},)" if dimensions == 1 else f"(rows, {len(channels)})"
+        raise InputError(f"the observation has shape {array.shape}, but the policy takes {wanted}")
+    # Checked here because the graph's clip hides infinity, and int8 turns NaN into a plausible action.
+    if not (finite := np.isfinite(array)).all():
+        where = tuple(np.argwhere(~finite)[0])
+        problem = "NaN" if np.isnan(array[where]) else "infinite, or too large for float32"
+        raise InputError(f"observation {where[-1]} ({channels[where[-1]].name}) is {problem}: it must be finite")
+    return array
 
 
 def as_float32(values: ArrayLike) -> np.ndarray:

@@ -1,0 +1,92 @@
+"""Run a policy under the monitor, on a robot or in a simulator, and log every step."""
+
+import argparse
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from safestep.cli.sim_robot import SimRobot
+from safestep.runtime.command import Parser, count, whole_number
+from safestep.runtime.config import read_config
+from safestep.runtime.controller import Controller, require_pass
+from safestep.runtime.daemon import WAIT_S, Daemon, Plan
+from safestep.runtime.errors import InputError, SafetyError
+from safestep.runtime.link import SerialRobot, add_port_arguments
+from safestep.runtime.manifest import Manifest
+from safestep.runtime.policy import Policy
+from safestep.runtime.robot import Connected, Fault, Robot
+from safestep.sim.registry import add_env_arguments
+
+
+def main(arguments: list[str]) -> int:
+    flags = _parser().parse_args(arguments)
+    simulated = flags.sim is not None
+    if simulated == (flags.port is not None):
+        raise InputError("give either --sim batched|stock|custom or --port DEVICE")
+    config = read_config(flags.config)
+    policy = Policy.load(flags.policy, config.provider)
+    if not (simulated or flags.allow_unverified):
+        require_pass(policy.manifest)  # before the port is opened, which resets some boards
+    with ExitStack() as stack:
+        robot = _open_robot(flags, policy.manifest, stack)
+        connected = _first_contact(robot)
+        controller = Controller(
+            policy,
+            flags.log_dir,
+            config=config,
+            allow_unverified=flags.allow_unverified,
+            marks_episodes=connected.marks_episodes,
+            simulated=simulated,
+        )
+        stack.enter_context(controller)
+        # A simulator stands still after a fault, and would never reach its count.
+        end_on_fault = simulated and bool(flags.steps or flags.episodes)
+        daemon = Daemon(
+            controller, robot, connected, Plan(simulated or flags.arm, flags.steps, flags.episodes, end_on_fault)
+        )
+        fault = daemon.run()
+    summary = f"{daemon.steps} steps and {daemon.episodes} whole episodes"
+    if isinstance(robot, SimRobot) and (returns := robot.returns[:-1]):
+        summary += f", with a mean return of {sum(returns) / len(returns):.4g}"
+    print(f"{summary}. For costs and violations: safestep report {flags.log_dir}")
+    if fault and end_on_fault:
+        raise SafetyError(f"the run ended early: {fault}")
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = Parser("run", __doc__)
+    parser.add_argument("policy", metavar="POLICY.onnx")
+    parser.add_argument("--port", metavar="DEVICE", help="the robot's serial port; or else give --sim")
+    parser.add_argument("--log-dir", required=True, type=Path, metavar="DIR", help="it also keeps the budgets")
+    parser.add_argument("--config", metavar="FILE.yaml", help="cost rules, limits, fallback and quotas")
+    parser.add_argument("--steps", type=count, metavar="N", help="end after this many steps")
+    parser.add_argument("--episodes", type=count, metavar="N", help="end after this many episodes")
+    parser.add_argument("--arm", action="store_true", help="arm once, at the start; --sim always does")
+    parser.add_argument("--allow-unverified", action="store_true", help="drive a port with a file that did not pass")
+    add_port_arguments(parser)
+    parser.add_argument("--realtime", action="store_true", help="hold --sim to the policy's control period")
+    parser.add_argument("--seed", type=whole_number, default=0, metavar="S", help="for --sim (default: %(default)s)")
+    parser.add_argument("--env-id", metavar="ID", help="for --sim: use this environment instead of the file's")
+    add_env_arguments(parser)
+    return parser
+
+
+def _open_robot(flags: argparse.Namespace, manifest: Manifest, stack: ExitStack) -> Robot:
+    if flags.port is not None:
+        return stack.enter_context(closing(SerialRobot(flags.port, manifest, flags.baud)))
+    from safestep.cli.evaluate import _saved_options
+    from safestep.export.evaluation import CLEAN, Testbed
+    from safestep.export.origins import recall_environment
+    from safestep.sim.registry import env_options, trusted_env_id
+
+    env_id = trusted_env_id(flags.env_id or recall_environment(manifest), manifest.env_id)
+    testbed = Testbed(env_id, env_options(flags, _saved_options(manifest)))
+    env = stack.enter_context(testbed.open(manifest, 1, CLEAN))
+    return SimRobot(env, flags.seed, realtime=flags.realtime)
+
+
+def _first_contact(robot: Robot) -> Connected:
+    while not isinstance(item := robot.wait(WAIT_S), Connected):
+        if isinstance(item, Fault):
+            raise InputError(item.message)
+    return item
