@@ -43,7 +43,7 @@ _OTHER_STOP = Fault("disarmed", "the robot was told to stop by something else on
 
 
 class SerialRobot(Robot):
-    """Opens the port and shakes hands, or raises InputError. From then on it reconnects by itself, but never re-arms."""
+    """Opens the port and shakes hands, or raises InputError. It reconnects by itself, but never re-arms."""
 
     def __init__(self, path: str | Path, manifest: Manifest, baud: int = DEFAULT_BAUD) -> None:
         self._path, self._baud, self._layout = path, baud, policy_layout(manifest)
@@ -130,7 +130,8 @@ class SerialRobot(Robot):
         except BlockingIOError:
             return
         except OSError as error:
-            return self._unplugged(error)
+            self._unplugged(error)
+            return
         newest = None
         for message in messages:
             if observation := Observation.decode(message, self._layout):
