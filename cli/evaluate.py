@@ -7,15 +7,15 @@ from typing import Any
 
 import msgspec
 
-from safestep.export.evaluation import Disturbance, Testbed, summarise
+from safestep.export.evaluation import Disturbance, summarise, testbed_for
 from safestep.export.options import MAX_EPISODES, add_disturbance_arguments
 from safestep.export.summary import evidence_text
 from safestep.runtime.command import Parser, count, whole_number
 from safestep.runtime.errors import InputError
 from safestep.runtime.manifest import Evidence, Manifest
 from safestep.runtime.policy import Policy
-from safestep.sim.interface import EnvOptions, Purpose, random_stream
-from safestep.sim.registry import add_env_arguments, env_options, trusted_env_id
+from safestep.sim.interface import Purpose, random_stream
+from safestep.sim.registry import add_env_arguments
 
 
 def main(arguments: list[str]) -> int:
@@ -24,7 +24,7 @@ def main(arguments: list[str]) -> int:
         raise InputError(f"--episodes can be at most {MAX_EPISODES}")
     policy = Policy.load(flags.policy)
     manifest = policy.manifest
-    testbed = Testbed(trusted_env_id(flags.env_id, manifest.env_id), env_options(flags, _saved_options(manifest)))
+    testbed = testbed_for(manifest, flags)
     disturbance = Disturbance(flags.sensor_noise or 0.0, flags.action_delay_steps or (0, 0))
     if flags.video:
         from safestep.export.video import record_video  # it needs the video extra
@@ -52,15 +52,6 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--env-id", metavar="ID", help="use this environment instead of the file's")
     add_env_arguments(parser)
     return parser
-
-
-def _saved_options(manifest: Manifest) -> EnvOptions:
-    step_costs = {each.name: each.max_step_cost for each in manifest.constraints if each.max_step_cost is not None}
-    return EnvOptions(
-        max_step_cost=step_costs or None,
-        control_period_s=manifest.control_period_s,
-        max_episode_steps=manifest.constraints[0].horizon_steps,
-    )
 
 
 def _as_json(evidence: Evidence, manifest: Manifest) -> dict[str, Any]:

@@ -74,14 +74,9 @@ def _parser() -> argparse.ArgumentParser:
 def _open_robot(flags: argparse.Namespace, manifest: Manifest, stack: ExitStack) -> Robot:
     if flags.port is not None:
         return stack.enter_context(closing(SerialRobot(flags.port, manifest, flags.baud)))
-    from safestep.cli.evaluate import _saved_options
-    from safestep.export.evaluation import CLEAN, Testbed
-    from safestep.export.origins import recall_environment
-    from safestep.sim.registry import env_options, trusted_env_id
+    from safestep.export.evaluation import CLEAN, testbed_for
 
-    env_id = trusted_env_id(flags.env_id or recall_environment(manifest), manifest.env_id)
-    testbed = Testbed(env_id, env_options(flags, _saved_options(manifest)))
-    env = stack.enter_context(testbed.open(manifest, 1, CLEAN))
+    env = stack.enter_context(testbed_for(manifest, flags).open(manifest, 1, CLEAN))
     return SimRobot(env, flags.seed, realtime=flags.realtime)
 
 

@@ -9,7 +9,7 @@ from safestep.runtime.errors import InputError, suggest
 from safestep.runtime.manifest import Channel
 from safestep.sim.interface import EnvInfo
 
-MAX_LABEL_CHARACTERS = 100
+MAX_CHARACTERS = 100
 
 
 class Label(settings.Settings, frozen=True):
@@ -40,12 +40,10 @@ def _relabelled(channels: tuple[Channel, ...], labels: Labels, source: str) -> t
     for index, label in _by_index(channels, labels, source).items():
         given = {"name": label} if isinstance(label, str) else msgspec.structs.asdict(label)
         texts = {field: text.strip() for field, text in given.items() if text is not None}
-        if texts.get("name") == "" or not all(
-            t.isprintable() and len(t) <= MAX_LABEL_CHARACTERS for t in texts.values()
-        ):
-            raise InputError(
-                f"{source}: channel {index} needs a name and unit of one line and {MAX_LABEL_CHARACTERS} characters at most"
-            )
+        if texts.get("name") == "":
+            raise InputError(f"{source}: channel {index} has an empty name")
+        if not all(text.isprintable() and len(text) <= MAX_CHARACTERS for text in texts.values()):
+            raise InputError(f"{source}: the label of channel {index} must fit one line of {MAX_CHARACTERS} characters")
         result[index] = msgspec.structs.replace(channels[index], **texts)
     name, uses = Counter(channel.name.lower() for channel in result).most_common(1)[0]
     if uses > 1:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import torch
 
+from safestep.export.evaluation import check_shape
 from safestep.export.options import ExportOptions
 from safestep.runtime.errors import InputError
 from safestep.runtime.manifest import Channel
@@ -57,7 +58,8 @@ class _Config(msgspec.Struct):
 def is_omnisafe(path: Path) -> bool:
     if path.is_dir():
         return path.name == "torch_save" or any((path / name).exists() for name in ("torch_save", "config.json"))
-    return bool(_EPOCH_FILE.fullmatch(path.name)) or _config_beside(path) is not None
+    state = read_tensors(path)
+    return isinstance(state, dict) and "format_version" not in state and ("pi" in state or "torch_save" in path.parts)
 
 
 def import_omnisafe(path: Path, options: ExportOptions) -> TrainedPolicy:
@@ -71,6 +73,7 @@ def import_omnisafe(path: Path, options: ExportOptions) -> TrainedPolicy:
         network = _network(state["pi"], config)
         sizes = network[0].in_features, network[-1].out_features
         normaliser = _normaliser(state, config, sizes[0], checkpoint)
+        spread = state["obs_normalizer"]["_var"].sqrt().tolist() if "obs_normalizer" in state else []
     except (KeyError, IndexError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(f"{checkpoint} does not hold the Gaussian actor that its config describes: {error}") from None
     info = _with_bounds(_environment(config, options, *sizes), options.action_bounds)
@@ -82,7 +85,7 @@ def import_omnisafe(path: Path, options: ExportOptions) -> TrainedPolicy:
         env_info=info,
         cost_limits=(limit if len(info.cost_names) == 1 else math.nan,) * len(info.cost_names),
         max_over_budget_share=None,
-        observation_std=tuple(state["obs_normalizer"]["_var"].sqrt().tolist()) if math.isfinite(normaliser[2]) else (),
+        observation_std=tuple(spread),
         sensor_noise=0.0,
         action_delay_steps=(0, 0),
         provenance=provenance | ({"epoch": epoch, "steps": epoch * config.algo_cfgs.steps_per_epoch} if epoch else {}),
@@ -97,14 +100,9 @@ def _latest_epoch(run: Path) -> Path:
     return epochs[max(epochs)]
 
 
-def _config_beside(checkpoint: Path) -> Path | None:
-    folder = checkpoint.absolute().parent
-    config = (folder.parent if folder.name == "torch_save" else folder) / "config.json"
-    return config if config.exists() else None
-
-
 def _read_config(checkpoint: Path) -> _Config:
-    if (path := _config_beside(checkpoint)) is None:
+    folder = checkpoint.absolute().parent
+    if not (path := (folder.parent if folder.name == "torch_save" else folder) / "config.json").exists():
         raise InputError(f"{checkpoint} does not say its activation or task: put its run's config.json beside it")
     try:
         config = msgspec.convert(read_yaml(path), _Config, strict=False)
@@ -153,7 +151,7 @@ def _environment(config: _Config, options: ExportOptions, inputs: int, outputs: 
             info = env.info
     except InputError as error:
         period_s, horizon = options.env.control_period_s, options.env.max_episode_steps
-        if options.gate or not (period_s and horizon and options.action_bounds):
+        if options.needs_simulator or not (period_s and horizon and options.action_bounds):
             raise InputError(
                 f"{error}\nName an environment for this run with --env-id, or export without one: "
                 "--no-gate --action-bounds=LOW,HIGH --control-period-s S --max-episode-steps N"
@@ -168,11 +166,7 @@ def _environment(config: _Config, options: ExportOptions, inputs: int, outputs: 
             horizon_steps=horizon,
             control_period_s=period_s,
         )
-    if info.discrete or (len(info.observations), len(info.actions)) != (inputs, outputs):
-        raise InputError(
-            f"the actor takes {inputs} observations and gives {outputs} actions, "
-            f"but {info.env_id} has {len(info.observations)} and {'discrete ones' if info.discrete else len(info.actions)}"
-        )
+    check_shape(info, inputs, outputs, discrete=False)
     return info
 
 
@@ -182,9 +176,7 @@ def _with_bounds(info: EnvInfo, bounds: tuple[float, ...] | None) -> EnvInfo:
     bounds = bounds * len(info.actions) if len(bounds) == 2 else bounds
     pairs = list(zip(bounds[::2], bounds[1::2], strict=False))
     if len(bounds) != 2 * len(info.actions) or any(low >= high for low, high in pairs):
-        raise InputError(
-            f"--action-bounds takes LOW,HIGH with LOW < HIGH: once, or for each of {len(info.actions)} actions"
-        )
+        raise InputError(f"--action-bounds takes LOW,HIGH with LOW < HIGH, once or {len(info.actions)} times")
     actions = (Channel(action.name, action.unit, *pair) for action, pair in zip(info.actions, pairs, strict=True))
     return msgspec.structs.replace(info, actions=tuple(actions))
 

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from safestep.runtime.command import number, whole_number
+from safestep.runtime.errors import InputError
 from safestep.runtime.settings import NonNegative, Settings, Share
 from safestep.sim.interface import EnvOptions
 
@@ -33,11 +34,20 @@ class ExportOptions(Settings, frozen=True):
     env: EnvOptions = EnvOptions()
     action_bounds: tuple[float, ...] | None = None
 
+    def __post_init__(self) -> None:
+        asked = ("min_return", "max_over_budget_share", "sensor_noise", "action_delay_steps")
+        if not self.gate and any(getattr(self, name) is not None for name in asked):
+            raise InputError("--min-return, --max-over-budget-share, --sensor-noise and --action-delay need the gate")
+
+    @property
+    def needs_simulator(self) -> bool:
+        return self.gate or self.stress
+
 
 def add_disturbance_arguments(parser: argparse._ActionsContainer, default: str) -> None:
     parser.add_argument(
         "--sensor-noise",
-        type=_noise,
+        type=share,
         metavar="SHARE",
         help=f"Gaussian noise, as a share of each channel's standard deviation, such as 0.05 (default: {default})",
     )
@@ -50,10 +60,10 @@ def add_disturbance_arguments(parser: argparse._ActionsContainer, default: str) 
     )
 
 
-def _noise(text: str) -> float:
-    if not 0 <= (share := number(text)) <= 1:
+def share(text: str) -> float:
+    if not 0 <= (value := number(text)) <= 1:
         raise argparse.ArgumentTypeError("must be from 0 to 1: write 5% as 0.05")
-    return share
+    return value
 
 
 def _delay(text: str) -> tuple[int, int]:

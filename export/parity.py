@@ -1,5 +1,6 @@
 """Compares a policy file with the torch actor it came from, on ordinary observations and on extreme ones."""
 
+import copy
 import math
 
 import numpy as np
@@ -16,17 +17,17 @@ _TIED_CHOICES = 0.002  # the share of observations on which rounding may tip a d
 
 def action_errors(policy: Policy, actor: ShippedActor, observations: np.ndarray) -> np.ndarray:
     """For each observation, the worst action's error as a share of its range; 1 for a different discrete choice."""
-    with torch.no_grad():
-        difference = np.abs(policy.act_batch(observations) - actor(torch.from_numpy(observations)).numpy())
-    if policy.manifest.discrete:
-        return np.sign(difference[:, 0])
-    return (difference / [action.high - action.low or 1.0 for action in policy.manifest.actions]).max(axis=1)
+    return _errors(policy.act_batch(observations), _act(actor, observations), policy.manifest)
 
 
 def check_parity(policy: Policy, actor: ShippedActor, observations: np.ndarray) -> float:
     """The fp32 file's error against torch, if it is no more than rounding explains."""
     errors = action_errors(policy, actor, observations)
-    error, allowed = (errors.mean(), _TIED_CHOICES) if policy.manifest.discrete else (errors.max(), TOLERANCE)
+    # Without a normaliser, large inputs can make float32 itself this inexact, in torch as much as in onnxruntime.
+    exact = _act(copy.deepcopy(actor).double(), observations.astype(np.float64))
+    rounding = _errors(_act(actor, observations), exact, policy.manifest)
+    statistic, least = (np.mean, _TIED_CHOICES) if policy.manifest.discrete else (np.max, TOLERANCE)
+    error, allowed = statistic(errors), max(least, 4 * statistic(rounding))
     if not error <= allowed:
         raise SafetyError(f"the traced graph differs from the torch actor by {error:.2g}, where {allowed:g} is allowed")
     return float(error)
@@ -43,6 +44,18 @@ def extreme_observations(actor: ShippedActor, manifest: Manifest) -> np.ndarray:
     corners = torch.from_numpy(np.random.default_rng(0).choice([-1.0, 1.0], (256, len(centre)))).float()
     rows = [overshoot * corners, 2 * one_channel, -2 * one_channel, _strongest(actor, centre, reach)]
     return (centre + reach * torch.cat(rows)).numpy()
+
+
+@torch.no_grad()
+def _act(actor: ShippedActor, observations: np.ndarray) -> np.ndarray:
+    return actor(torch.from_numpy(observations)).numpy()
+
+
+def _errors(actions: np.ndarray, expected: np.ndarray, manifest: Manifest) -> np.ndarray:
+    difference = np.abs(actions - expected)
+    if manifest.discrete:
+        return np.sign(difference[:, 0])
+    return (difference / [action.high - action.low or 1.0 for action in manifest.actions]).max(axis=1)
 
 
 def _strongest(actor: ShippedActor, centre: torch.Tensor, reach: torch.Tensor) -> torch.Tensor:

@@ -13,6 +13,7 @@ from safestep.export import summary
 from safestep.export.evaluation import CLEAN, RISK, Disturbance, Testbed, summarise
 from safestep.export.gate import FALLBACK_RISK, Judgement, judge
 from safestep.export.options import ExportOptions
+from safestep.export.origins import remember_environment
 from safestep.export.parity import check_parity, extreme_observations
 from safestep.export.policy_file import seal
 from safestep.export.precision import RULE, Variant, choose, measure_variants, precision_notes, precision_table
@@ -67,6 +68,7 @@ def export_policy(
     manifest = policy.manifest
     path = out if manifest.verdict in ("pass", "unverified") else out.with_suffix(".rejected.onnx")
     write_atomically(path, content)
+    remember_environment(manifest, source.testbed.env_id)
     for evidence in summary.all_evidence(manifest):
         print(summary.evidence_text(evidence, manifest.constraints), end="\n\n", flush=True)
 
@@ -78,7 +80,8 @@ def export_policy(
     if options.html:
         from safestep.export.page import write_page  # plotting is slow to import
 
-        write_page(Path(options.html), path.name, manifest, judgement.trial, remarks, variants, notes, stress)
+        texts = dict(name=path.name, remarks=remarks, precisions=precision_table(variants), notes=notes, stress=stress)
+        write_page(Path(options.html), manifest, judgement.trial.episodes.costs if judgement.trial else None, **texts)
         print(f"Wrote {options.html}.")
     return Release(manifest.verdict, path, manifest)
 

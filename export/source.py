@@ -34,11 +34,14 @@ class Source(NamedTuple):
 
 def load_source(run: Path, options: ExportOptions) -> Source:
     trained = _load(run, options)
+    if not all(values.isfinite().all() for values in trained.actor.state_dict().values()):
+        raise InputError("the actor holds NaN or infinity, so its training diverged: export an earlier checkpoint")
     flags = {name: value for name, value in msgspec.structs.asdict(options.env).items() if value is not None}
     testbed = Testbed(options.env_id or trained.env_info.env_id, msgspec.structs.replace(trained.env_options, **flags))
-    info, observations = _sample(trained, testbed, needs_simulator=options.gate or options.stress)
+    info, observations = _sample(trained, testbed, options.needs_simulator)
     if options.gate and info.max_step_costs is None:
         raise InputError("the gate's bound needs the largest cost that one step can have: give it with --max-step-cost")
+    testbed = testbed._replace(env_id=info.env_id)  # in its exact spelling
     if options.channels:
         info = relabel(info, options.channels)
     return Source(trained.actor, _draft(trained, info, observations, options), testbed, observations)
@@ -56,21 +59,21 @@ def _load(run: Path, options: ExportOptions) -> TrainedPolicy:
     return load_trained(run)
 
 
-def _sample(trained: TrainedPolicy, testbed: Testbed, *, needs_simulator: bool) -> tuple[EnvInfo, np.ndarray]:
+def _sample(trained: TrainedPolicy, testbed: Testbed, needs_simulator: bool) -> tuple[EnvInfo, np.ndarray]:
     """The environment as it is today, with the run's channels, and observations that the actor meets there."""
     saved, rng = trained.env_info, random_stream(Purpose.VALIDATION)
     try:
-        if not saved.simulator:
-            raise InputError("the flags describe the task")
-        env = make_env(testbed.env_id, _ROLLOUT_ENVS, testbed.options)
-    except InputError as error:
+        env = make_env(testbed.env_id, _ROLLOUT_ENVS, testbed.options) if saved.simulator else None
+    except InputError:
         if needs_simulator:
             raise
-        print(f"No simulator ({error}), so errors are measured on observations drawn from the normaliser.")
+        env = None
+    if env is None:
+        print(f"{public_id(saved.env_id)} cannot be run here, so observations are drawn from the normaliser.\n")
         draws = rng.standard_normal((_ROLLOUT_ENVS * _ROLLOUT_STEPS, len(saved.observations)), np.float32)
         return saved, trained.actor.mean.numpy() + trained.actor.std.numpy() * draws
     with env:
-        check_fit(env.info, saved.observations, saved.actions, saved.discrete)
+        check_fit(env.info, saved)
         info = msgspec.structs.replace(env.info, observations=saved.observations, actions=saved.actions)
         return info, _roll_out(trained.actor, env, rng)
 

@@ -30,7 +30,7 @@ def evidence_text(evidence: Evidence, constraints: Sequence[Constraint]) -> str:
 
 def evidence_title(evidence: Evidence) -> str:
     disturbance = describe_disturbance(evidence.sensor_noise, evidence.action_delay_steps)
-    return f"{evidence.episodes} episodes in {evidence.simulator}, {disturbance}"
+    return f"{evidence.episodes} episode{'s' * (evidence.episodes > 1)} in {evidence.simulator}, {disturbance}"
 
 
 def outcome(evidence: Evidence) -> str:

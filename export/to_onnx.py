@@ -4,7 +4,7 @@ import argparse
 import sys
 from typing import get_args
 
-from safestep.export.options import ExportOptions, Precision, add_disturbance_arguments
+from safestep.export.options import ExportOptions, Precision, add_disturbance_arguments, share
 from safestep.runtime.command import Parser, count, execute, number
 from safestep.runtime.errors import SafetyError
 from safestep.runtime.settings import build
@@ -18,9 +18,8 @@ def main(arguments: list[str]) -> int:
 
     from safestep.export.release import export_policy  # after the flags, so that --help does not wait for torch
 
-    return (
-        0 if export_policy(flags.run, flags.out, options).verdict in ("pass", "unverified") else SafetyError.exit_code
-    )
+    release = export_policy(flags.run, flags.out, options)
+    return 0 if release.verdict in ("pass", "unverified") else SafetyError.exit_code
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -46,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     gate.add_argument("--min-return", type=number, metavar="R", help="fail below this mean return")
     gate.add_argument(
         "--max-over-budget-share",
-        type=number,
+        type=share,
         metavar="P",
         help="also bound the share of episodes over the limit, such as 0.05 (default: the run's)",
     )

@@ -14,7 +14,6 @@ import torch
 from torch import fx, nn
 
 from safestep.export.policy_file import make_model
-from safestep.runtime.errors import InputError
 
 _ACTIVATIONS = {nn.ReLU: "Relu", nn.Sigmoid: "Sigmoid", nn.Softplus: "Softplus", nn.Tanh: "Tanh"}
 
@@ -67,8 +66,6 @@ class _GraphWriter(fx.Interpreter):
     def _write(self, kind: str, value: str, *operands: torch.Tensor | float, **attributes: Any) -> str:
         name = f"{kind.lower()}{len(self.nodes)}"
         constants = {f"{name}_{i}": torch.as_tensor(operand).detach().numpy() for i, operand in enumerate(operands)}
-        if not all(np.isfinite(values).all() for values in constants.values()):
-            raise InputError("the actor holds NaN or infinity, so its training diverged: export an earlier checkpoint")
         self.constants |= constants
         self.nodes.append(onnx.helper.make_node(kind, [value, *constants], [name], **attributes))
         return name
