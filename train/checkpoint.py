@@ -13,7 +13,7 @@ from safestep.runtime.files import read_bytes, write_atomically
 from safestep.sim.interface import EnvInfo
 from safestep.train.config import Config
 from safestep.train.networks import Actor, build_actor
-from safestep.train.normaliser import Normaliser
+from safestep.train.normaliser import Normaliser, build_normaliser
 from safestep.train.shipped import ActionMap, ShippedActor, TrainedPolicy
 
 FORMAT_VERSION = 1
@@ -64,7 +64,8 @@ def weights_of(state: dict[str, Any], module: str) -> dict[str, torch.Tensor]:
 
 
 def ship(actor: Actor, normaliser: Normaliser, info: EnvInfo) -> ShippedActor:
-    return ShippedActor(*normaliser.frozen(), actor.network, ActionMap(info.actions, info.discrete)).eval()
+    mean, std, clip, power = normaliser.frozen()
+    return ShippedActor(mean, std, clip, actor.network, ActionMap(info.actions, info.discrete), power).eval()
 
 
 def load_trained(path: str | Path) -> TrainedPolicy:
@@ -76,7 +77,7 @@ def load_trained(path: str | Path) -> TrainedPolicy:
     config, info = msgspec.convert(state["config"], Config), msgspec.convert(state["env_info"], EnvInfo)
     actor = build_actor(config.model_cfgs, info)
     actor.load_state_dict(weights_of(state, "actor"))
-    normaliser = Normaliser(len(info.observations), config.algo_cfgs.obs_normalize)
+    normaliser = build_normaliser(config, info)
     normaliser.load_state_dict(weights_of(state, "normaliser"))
     seen = zip(info.observations, normaliser.low.tolist(), normaliser.high.tolist(), strict=True)
     observations = tuple(msgspec.structs.replace(channel, low=low, high=high) for channel, low, high in seen)

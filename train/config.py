@@ -84,6 +84,9 @@ class ModelSettings(Settings, frozen=True):
     std_init: Annotated[Positive, doc("first standard deviation of the actions, whose bounds are ±1")] = 0.6
     exploration_noise_anneal: Annotated[bool, doc("set that deviation from std_range instead of learning it")] = False
     std_range: Annotated[tuple[Positive, Positive], doc("first and last deviation")] = (0.5, 0.1)
+    proximity_channels: Annotated[
+        tuple[str, ...], doc("patterns of observations that rise from 0 to 1 as an obstacle nears, to be sharpened")
+    ] = ()
     actor: ActorSettings = ActorSettings()
     critic: CriticSettings = CriticSettings()
 

@@ -9,7 +9,7 @@ from msgspec import NODEFAULT, inspect
 
 from safestep.runtime.settings import parse_yaml
 from safestep.train.config import Config
-from safestep.train.config_sources import merge
+from safestep.train.config_sources import Layer, merge
 
 
 def settings_of(kind: Any = None, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], inspect.Field]]:
@@ -30,7 +30,7 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
         short = "-".join(path[1:] or path)
         kind, text = field.type, ""
         if isinstance(kind, inspect.Metadata):
-            kind, text = kind.type, (kind.extra_json_schema or {})["description"]
+            text, kind = (kind.extra_json_schema or {})["description"], kind.type
         if isinstance(kind, inspect.LiteralType):
             text += f": {', '.join(map(str, kind.values))}"
         if field.default not in (None, NODEFAULT):
@@ -42,8 +42,8 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
             groups[group].add_argument(*spellings, help=argparse.SUPPRESS, **options)
 
 
-def settings_from_flags(parsed: argparse.Namespace) -> dict[str, Any]:
-    layers = [{}]
+def settings_from_flags(parsed: argparse.Namespace) -> Layer:
+    layers: list[Layer] = [{}]
     for path, _ in settings_of():
         if (value := getattr(parsed, ".".join(path), None)) is not None:
             if value.startswith(("[", "{")):

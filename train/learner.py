@@ -17,7 +17,7 @@ from safestep.train.advantages import Returns, advantage_and_target, policy_grad
 from safestep.train.config import Config
 from safestep.train.losses import combine_advantages, focops_loss, policy_gradient_loss
 from safestep.train.networks import Actor, GaussianActor, build_actor, build_critic
-from safestep.train.normaliser import Normaliser
+from safestep.train.normaliser import Normaliser, build_normaliser
 from safestep.train.rollout import Rollout
 from safestep.train.shipped import standardise
 from safestep.train.team import Team
@@ -39,7 +39,7 @@ class Learner:
             torch.manual_seed(config.seed)  # alike on every rank, so that the weights start alike
             self.actor = build_actor(model, info).to(device)
             self.critics = [build_critic(model, info).to(device) for _ in range(1 + costs)]
-        self.normaliser = Normaliser(len(info.observations), self.algo.obs_normalize)
+        self.normaliser = build_normaliser(config, info)
         self._signal_scale = Normaliser(1 + costs)
         self.modules = nn.ModuleDict(
             {

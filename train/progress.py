@@ -115,7 +115,7 @@ class Progress(ExitStack):
                 *(f"{name} {cost:.1f}/{limit:g}" for name, cost, limit in costs),
             ]
             self._bar.set_postfix_str(", ".join(shown), refresh=False)
-        self._bar.update(min(new_steps, self._bar.total - self._bar.n))
+        self._bar.update(min(epoch.steps, self._config.train_cfgs.total_steps) - self._bar.n)
         self._report_stuck_multipliers(epoch)
 
     def _open_csv(self, path: Path, kept: list[dict[str, float]]) -> None:

@@ -81,7 +81,7 @@ class Collector:
             "generator": self._generator.get_state(),
             "observation": torch.tensor(self._observation),
             "episode": torch.tensor(self._episode),
-            "env": snapshot and {name: torch.tensor(array) for name, array in snapshot.items()},
+            "env": {name: torch.tensor(array) for name, array in (snapshot or {}).items()},
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
@@ -89,7 +89,7 @@ class Collector:
         self._generator.set_state(state["generator"])
         self._rng.bit_generator.state = state["rng"]
         self._observation, self._episode = self.env.reset(self._rng), np.zeros_like(self._episode)
-        if state["env"] is not None:
+        if state["env"]:
             self.env.restore({name: tensor.numpy() for name, tensor in state["env"].items()})
             self._observation, self._episode = state["observation"].numpy(), state["episode"].numpy().copy()
             self._rng.bit_generator.state = state["rng"]

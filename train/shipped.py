@@ -10,8 +10,9 @@ from safestep.runtime.manifest import Channel
 from safestep.sim.interface import EnvInfo, EnvOptions
 
 
-def standardise(observation: Tensor, mean: Tensor, std: Tensor, clip: float) -> Tensor:
-    return ((observation - mean) / std).clamp(-clip, clip)
+def standardise(observation: Tensor, mean: Tensor, std: Tensor, clip: float, power: Tensor | None) -> Tensor:
+    scaled = (observation - mean) / std
+    return (scaled if power is None else scaled**power).clamp(-clip, clip)
 
 
 class ActionMap(nn.Module):
@@ -37,16 +38,26 @@ class ActionMap(nn.Module):
 class ShippedActor(nn.Module):
     mean: Tensor
     std: Tensor
+    power: Tensor | None
 
-    def __init__(self, mean: Tensor, std: Tensor, clip: float, network: nn.Sequential, action_map: ActionMap) -> None:
+    def __init__(
+        self,
+        mean: Tensor,
+        std: Tensor,
+        clip: float,
+        network: nn.Sequential,
+        action_map: ActionMap,
+        power: Tensor | None = None,
+    ) -> None:
         """`clip` bounds the normalised observation, and is infinite for an actor trained without a normaliser."""
         super().__init__()
         self.register_buffer("mean", mean.float())
         self.register_buffer("std", std.float())
+        self.register_buffer("power", power)
         self.clip, self.network, self.action_map = clip, network, action_map
 
     def forward(self, observation: Tensor) -> Tensor:
-        output = self.network(standardise(observation, self.mean, self.std, self.clip))
+        output = self.network(standardise(observation, self.mean, self.std, self.clip, self.power))
         if self.action_map.discrete:
             output = output.argmax(dim=1, keepdim=True).float()
         return self.action_map(output)

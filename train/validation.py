@@ -39,8 +39,8 @@ class Validator:
 
     @property
     def shipped_excess(self) -> np.ndarray:
-        """How much more the deterministic policy costs than the explorer; bounded, so that the aim stays in reach."""
-        return self._excess.clip(0, 0.75 * self.limits * (1 - self.config.lagrange_cfgs.cost_margin))
+        """The deterministic policy's cost less the explorer's; capped, so that the aim stays in reach."""
+        return np.minimum(self._excess, 0.75 * self.limits * (1 - self.config.lagrange_cfgs.cost_margin))
 
     def validate(self, actor: ShippedActor, epoch: int, explorer_cost: np.ndarray) -> Validation:
         rng = random_stream(Purpose.VALIDATION, self.config.seed, epoch * self.team.size + self.team.rank)

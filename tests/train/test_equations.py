@@ -130,7 +130,7 @@ def test_normaliser_matches_numpy_and_applying_it_changes_nothing():
     normaliser = Normaliser(3)
     for part in np.split(rows, [10, 200]):
         normaliser.update(part, Team())
-        mean, std, clip = normaliser.frozen()
+        mean, std, clip, _ = normaliser.frozen()
     assert mean.numpy() == approx(rows.mean(axis=0, dtype=float))
     assert std.numpy() == approx([*rows.std(axis=0, dtype=float)[:2], 0.01], rel=1e-4)
     assert (clip, normaliser.count, normaliser.high.tolist()) == (5, 300, rows.max(axis=0).tolist())

@@ -14,6 +14,7 @@ from safestep.runtime.errors import InputError
 from safestep.train import Agent
 from safestep.train.checkpoint import load_trained, read_checkpoint
 from safestep.train.progress import read_progress
+from safestep.train.shipped import standardise
 from tests.train.problems import PATHS, Cart, Tabular, nested, train_to_end, trainer_on
 
 SMALL = {"steps_per_epoch": 320, "batch_size": 80, "actor_hidden_sizes": [8], "critic_hidden_sizes": [8]}
@@ -94,6 +95,15 @@ def test_entropy_bonus_widens_the_policy():
 def test_observation_normaliser():
     assert Run(obs_normalize=True).learner.normaliser.frozen()[0][1] == approx(100, abs=1)
     assert Run(obs_normalize=False).learner.normaliser.frozen()[0][1] == 0
+
+
+def test_proximity_channels():
+    units = Run(proximity_channels=["a*"]).learner.normaliser.frozen()
+    inputs = standardise(torch.tensor([[0.5, 100], [1, 100], [9, 100]]), *units)
+    assert inputs[:, 0].tolist() == approx([4 / 64, 4, 5])
+    assert inputs[:, 1].abs().max() < 0.2
+    with pytest.raises(InputError, match="matches no observation"):
+        Run(proximity_channels=["lidar_*"])
 
 
 @pytest.mark.parametrize(("setting", "column"), [("reward_normalize", 0), ("cost_normalize", 1)])
@@ -193,8 +203,9 @@ def test_multiplier_settings():
     assert Run(cost_limit=3, **{**sgd, "cost_margin": 0.5}).multiplier == approx(1 + 0.1 * (cost - 1.5))
     assert Run(cost_limit=0, lagrangian_upper_bound=1.01, **sgd).multiplier == 1.01
     assert Run(cost_limit=6, **sgd).multiplier < 1 < Run(cost_limit=6, max_over_budget_share=0.01, **sgd).multiplier
-    plain = Run(pid_kp=0, pid_kd=0).multiplier
-    assert Run(pid_kp=1, pid_kd=0).multiplier > plain + 0.5 < Run(pid_kp=0, pid_kd=1).multiplier
+    plain = Run(pid_kp=0, pid_kd=0, std_init=20).multiplier
+    assert Run(pid_kp=1, pid_kd=0, std_init=20).multiplier > plain + 0.5
+    assert Run(pid_kp=0, pid_kd=1, std_init=20).multiplier > plain + 0.5
 
 
 def test_limits_by_name():

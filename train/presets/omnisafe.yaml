@@ -19,6 +19,7 @@ algo_cfgs:
   lam_c: 0.95
 model_cfgs:
   std_init: 1
+  proximity_channels: []
   exploration_noise_anneal: false
   std_range: [0.5, 0.1]
   actor: {hidden_sizes: [64, 64], activation: tanh, lr: 3e-4}
