@@ -52,7 +52,7 @@ def pass_rate(shape: Shape, mean: float, trials: int, passes: Callable[..., bool
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
     rows = [
         {

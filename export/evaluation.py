@@ -101,7 +101,7 @@ def check_fit(info: EnvInfo, policy: Manifest | EnvInfo) -> None:
 
 def summarise(trial: Trial, manifest: Manifest, risk: float = RISK) -> Evidence:
     info, episodes, constraints = trial.info, trial.episodes, manifest.constraints
-    largest = [cost * info.horizon_steps for cost in info.max_step_costs or ()] or [None] * len(constraints)
+    largest = [cost and cost * info.horizon_steps for cost in info.max_step_costs or [None] * len(constraints)]
     stops = (episodes.costs > [constraint.stop_limit for constraint in constraints]).any(axis=1).sum()
     return Evidence(
         simulator=info.simulator,
@@ -135,5 +135,5 @@ def _check_costs(info: EnvInfo, constraints: tuple[Constraint, ...]) -> None:
         raise InputError(f"the policy limits {', '.join(names)}, but {info.env_id} has {', '.join(info.cost_names)}")
 
 
-def _progress_bar(label: str, episodes: int) -> "tqdm[None]":
+def _progress_bar(label: str, episodes: int) -> tqdm:
     return tqdm(desc=label, total=episodes, unit=" episodes", mininterval=0.2 if sys.stderr.isatty() else 10)

@@ -1,5 +1,6 @@
 """The YAML file that gives channels their names and units."""
 
+import re
 from collections import Counter
 
 import msgspec
@@ -10,6 +11,8 @@ from safestep.runtime.manifest import Channel
 from safestep.sim.interface import EnvInfo
 
 MAX_CHARACTERS = 100
+
+_ONE_LINE = re.compile(rf"[^\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]{{0,{MAX_CHARACTERS}}}")
 
 
 class Label(settings.Settings, frozen=True):
@@ -42,7 +45,7 @@ def _relabelled(channels: tuple[Channel, ...], labels: Labels, source: str) -> t
         texts = {field: text.strip() for field, text in given.items() if text is not None}
         if texts.get("name") == "":
             raise InputError(f"{source}: channel {index} has an empty name")
-        if not all(text.isprintable() and len(text) <= MAX_CHARACTERS for text in texts.values()):
+        if not all(map(_ONE_LINE.fullmatch, texts.values())):
             raise InputError(f"{source}: the label of channel {index} must fit one line of {MAX_CHARACTERS} characters")
         result[index] = msgspec.structs.replace(channels[index], **texts)
     name, uses = Counter(channel.name.lower() for channel in result).most_common(1)[0]

@@ -151,7 +151,7 @@ def _environment(config: _Config, options: ExportOptions, inputs: int, outputs: 
             info = env.info
     except InputError as error:
         period_s, horizon = options.env.control_period_s, options.env.max_episode_steps
-        if options.needs_simulator or not (period_s and horizon and options.action_bounds):
+        if options.needs_simulator or options.env_id or not (period_s and horizon and options.action_bounds):
             raise InputError(
                 f"{error}\nName an environment for this run with --env-id, or export without one: "
                 "--no-gate --action-bounds=LOW,HIGH --control-period-s S --max-episode-steps N"

@@ -22,7 +22,7 @@ def _histograms(costs: np.ndarray, evidence: Evidence, manifest: Manifest) -> st
     figure, rows = new_figure(2.8 * len(evidence.costs), len(evidence.costs))
     for axes, values, cost, constraint in zip(rows, costs.T, evidence.costs, manifest.constraints, strict=True):
         # On a log scale, so that the single worst episode shows beside hundreds of good ones.
-        axes.hist(values, _bin_edges(values, constraint.limit), log=True, color="#b6c2d1")
+        axes.hist(values, _bin_edges(values, constraint.limit).tolist(), log=True, color="#b6c2d1")
         for name, level, colour, line in _levels(cost, constraint, evidence.confidence):
             axes.axvline(level, color=colour, linestyle=line, label=f"{name} {level:.4g}")
         axes.set_xlabel(f"{constraint.name} in an episode")

@@ -9,7 +9,7 @@ import torch
 from safestep.runtime.errors import SafetyError
 from safestep.runtime.manifest import Manifest
 from safestep.runtime.policy import Policy
-from safestep.train.shipped import ShippedActor
+from safestep.train.shipped import ShippedActor, standardise
 
 TOLERANCE = 1e-4  # of an action's range
 _TIED_CHOICES = 0.002  # the share of observations on which rounding may tip a discrete choice
@@ -17,15 +17,15 @@ _TIED_CHOICES = 0.002  # the share of observations on which rounding may tip a d
 
 def action_errors(policy: Policy, actor: ShippedActor, observations: np.ndarray) -> np.ndarray:
     """For each observation, the worst action's error as a share of its range; 1 for a different discrete choice."""
-    return _errors(policy.act_batch(observations), _act(actor, observations), policy.manifest)
+    return _errors(policy.act_batch(observations), actor.act(observations), policy.manifest)
 
 
 def check_parity(policy: Policy, actor: ShippedActor, observations: np.ndarray) -> float:
     """The fp32 file's error against torch, if it is no more than rounding explains."""
     errors = action_errors(policy, actor, observations)
     # Without a normaliser, large inputs can make float32 itself this inexact, in torch as much as in onnxruntime.
-    exact = _act(copy.deepcopy(actor).double(), observations.astype(np.float64))
-    rounding = _errors(_act(actor, observations), exact, policy.manifest)
+    exact = copy.deepcopy(actor).double().act(observations.astype(np.float64))
+    rounding = _errors(actor.act(observations), exact, policy.manifest)
     statistic, least = (np.mean, _TIED_CHOICES) if policy.manifest.discrete else (np.max, TOLERANCE)
     error, allowed = statistic(errors), max(least, 4 * statistic(rounding))
     if not error <= allowed:
@@ -46,11 +46,6 @@ def extreme_observations(actor: ShippedActor, manifest: Manifest) -> np.ndarray:
     return (centre + reach * torch.cat(rows)).numpy()
 
 
-@torch.no_grad()
-def _act(actor: ShippedActor, observations: np.ndarray) -> np.ndarray:
-    return actor(torch.from_numpy(observations)).numpy()
-
-
 def _errors(actions: np.ndarray, expected: np.ndarray, manifest: Manifest) -> np.ndarray:
     difference = np.abs(actions - expected)
     if manifest.discrete:
@@ -62,8 +57,8 @@ def _strongest(actor: ShippedActor, centre: torch.Tensor, reach: torch.Tensor) -
     """Gradient ascent on each output and on its negative, in units of `reach`."""
     one_output = torch.eye(len(actor.network(centre)))
     goals = torch.cat([one_output, -one_output])
-    rows = torch.zeros(len(goals), len(centre), requires_grad=True)
+    rows = torch.full((len(goals), len(centre)), 0.05, requires_grad=True)  # at 0, a power has no gradient
     for _ in range(20):
-        outputs = actor.network((centre + reach * rows - actor.mean) / actor.std)
+        outputs = actor.network(standardise(centre + reach * rows, actor.mean, actor.std, actor.clip, actor.power))
         rows = (rows + 0.1 * torch.autograd.grad((goals * outputs).sum(), rows)[0].sign()).clamp(-1, 1)
     return rows.detach()

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import torch
 
@@ -23,6 +24,7 @@ from safestep.runtime.errors import InputError, SafestepError
 from safestep.runtime.files import write_atomically
 from safestep.runtime.manifest import Evidence, Manifest, Verdict
 from safestep.runtime.policy import Policy
+from safestep.runtime.settings import build
 from safestep.sim.interface import Purpose, random_stream
 
 _STRESSES = (CLEAN, Disturbance(0.05), Disturbance(0.0, (1, 1)), Disturbance(0.05, (1, 1)))
@@ -51,11 +53,13 @@ def export_policy(
     run: str | os.PathLike[str], out: str | os.PathLike[str], options: ExportOptions | None = None
 ) -> Release:
     """Export a run, printing what is found. A file that does not pass is a result, not an error."""
-    out, options = Path(out), options or ExportOptions()
+    out, options = Path(out), build(ExportOptions, msgspec.structs.asdict(options or ExportOptions()), "the options")
     _check_destinations(out, options)
     source = load_source(Path(run), options)
     for destination in filter(None, [out, options.html]):  # now, so that a bad path does not cost the gate's time
-        Path(destination).parent.mkdir(parents=True, exist_ok=True)
+        (folder := Path(destination).parent).mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            raise InputError(f"cannot write in {folder}")
 
     variants, notes = _measure(source)
     precision = choose(variants) if options.precision == "auto" else options.precision
@@ -80,8 +84,9 @@ def export_policy(
     if options.html:
         from safestep.export.page import write_page  # plotting is slow to import
 
-        texts = dict(name=path.name, remarks=remarks, precisions=precision_table(variants), notes=notes, stress=stress)
-        write_page(Path(options.html), manifest, judgement.trial.episodes.costs if judgement.trial else None, **texts)
+        costs = judgement.trial.episodes.costs if judgement.trial else None
+        tables = {"precisions": precision_table(variants), "stress": stress}
+        write_page(Path(options.html), manifest, costs, name=path.name, remarks=remarks, notes=notes, **tables)
         print(f"Wrote {options.html}.")
     return Release(manifest.verdict, path, manifest)
 

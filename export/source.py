@@ -38,7 +38,7 @@ def load_source(run: Path, options: ExportOptions) -> Source:
         raise InputError("the actor holds NaN or infinity, so its training diverged: export an earlier checkpoint")
     flags = {name: value for name, value in msgspec.structs.asdict(options.env).items() if value is not None}
     testbed = Testbed(options.env_id or trained.env_info.env_id, msgspec.structs.replace(trained.env_options, **flags))
-    info, observations = _sample(trained, testbed, options.needs_simulator)
+    info, observations = _sample(trained, testbed, options.needs_simulator or bool(flags or options.env_id))
     if options.gate and info.max_step_costs is None:
         raise InputError("the gate's bound needs the largest cost that one step can have: give it with --max-step-cost")
     testbed = testbed._replace(env_id=info.env_id)  # in its exact spelling
@@ -71,18 +71,18 @@ def _sample(trained: TrainedPolicy, testbed: Testbed, needs_simulator: bool) -> 
     if env is None:
         print(f"{public_id(saved.env_id)} cannot be run here, so observations are drawn from the normaliser.\n")
         draws = rng.standard_normal((_ROLLOUT_ENVS * _ROLLOUT_STEPS, len(saved.observations)), np.float32)
-        return saved, trained.actor.mean.numpy() + trained.actor.std.numpy() * draws
+        low, high = np.array([(channel.low, channel.high) for channel in saved.observations], np.float32).T
+        return saved, (trained.actor.mean.numpy() + trained.actor.std.numpy() * draws).clip(low, high)
     with env:
         check_fit(env.info, saved)
         info = msgspec.structs.replace(env.info, observations=saved.observations, actions=saved.actions)
         return info, _roll_out(trained.actor, env, rng)
 
 
-@torch.no_grad()
 def _roll_out(actor: ShippedActor, env: BatchEnv, rng: np.random.Generator) -> np.ndarray:
     seen = [env.reset(rng)]
     for _ in range(_ROLLOUT_STEPS - 1):
-        seen.append(env.step(actor(torch.from_numpy(seen[-1])).numpy()).observation)
+        seen.append(env.step(actor.act(seen[-1])).observation)
     return np.concatenate(seen)
 
 

@@ -23,6 +23,7 @@ _ELEMENTWISE = {
     operator.sub: ("Sub", 0),
     operator.mul: ("Mul", 1),
     operator.truediv: ("Div", 1),
+    operator.pow: ("Pow", 1),
     torch.maximum: ("Max", -math.inf),
     torch.minimum: ("Min", math.inf),
 }

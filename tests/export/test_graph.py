@@ -25,16 +25,17 @@ from safestep.train.networks import ACTIVATIONS, mlp
 from safestep.train.shipped import ActionMap, ShippedActor
 
 BOUNDS = (Channel("a", "", -0.4, 0.4), Channel("b", "", 0.1, 30.0))
+POWER = torch.tensor([1.0, 1, 1, 6, 6, 6])
 CHOICE = (Channel("gear", "", -1, 2),)
 
 
 class Example:
-    def __init__(self, sizes=(6, 16), activation="tanh", clip=5.0, discrete=False):
+    def __init__(self, sizes=(6, 16), activation="tanh", clip=5.0, discrete=False, power=None):
         torch.manual_seed(0)
         actions = CHOICE if discrete else BOUNDS
         network = mlp([*sizes, 4 if discrete else 2], activation, "orthogonal")
         mean, std = 10 * torch.randn(sizes[0]), 0.1 + torch.rand(sizes[0])
-        self.actor = ShippedActor(mean, std, clip, network, ActionMap(actions, discrete))
+        self.actor = ShippedActor(mean, std, clip, network, ActionMap(actions, discrete), power)
         self.ordinary = (mean + 0.3 * std * torch.randn(300, sizes[0])).numpy()
         self.manifest = Manifest(
             env_id="Test-v0",
@@ -63,9 +64,16 @@ def usual():
 def test_the_traced_graph_matches_torch(activation, clip, discrete):
     example = Example(activation=activation, clip=clip, discrete=discrete)
     rows = np.concatenate([example.ordinary, example.extreme])
-    expected = example.actor(torch.from_numpy(rows)).detach().numpy()
+    expected = example.actor.act(rows)
     np.testing.assert_allclose(example.variants["fp32"].policy.act_batch(rows), expected, atol=2e-4)
     assert len(np.unique(expected)) >= 3
+
+
+def test_proximity_channels_are_raised_to_their_power():
+    example = Example(power=POWER)
+    rows = np.concatenate([example.ordinary, example.extreme, np.full((1, 6), -1e30, np.float32)])
+    np.testing.assert_allclose(example.variants["fp32"].policy.act_batch(rows), example.actor.act(rows), atol=2e-4)
+    assert np.abs(example.actor.act(rows) - Example().actor.act(rows)).max() > 0.1
 
 
 def test_extreme_observations_reach_every_clip(usual):
@@ -141,7 +149,8 @@ def test_each_precision_passes_its_golden_vectors_alone_in_a_folder(usual, runti
     if not python:
         pytest.skip("SAFESTEP_OLDEST_PYTHON names no interpreter with onnxruntime 1.16")
     folders = []
-    for example in (usual, Example(activation="softplus", clip=math.inf), Example(activation="relu", discrete=True)):
+    others = Example(activation="softplus", clip=math.inf), Example(activation="relu", discrete=True, power=POWER)
+    for example in (usual, *others, Example(power=POWER)):
         for variant in example.variants.values():
             folders.append(tmp_path / str(len(folders)))
             folders[-1].mkdir()
@@ -149,7 +158,7 @@ def test_each_precision_passes_its_golden_vectors_alone_in_a_folder(usual, runti
     done = subprocess.run([python, "-c", LOAD_EACH, *folders], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     version, loaded = json.loads(done.stdout)
-    assert loaded == 3 * list(get_args(Precision))
+    assert loaded == 4 * list(get_args(Precision))
     assert runtime == "installed" or version.startswith("1.16.")
 
 

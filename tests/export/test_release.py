@@ -78,6 +78,7 @@ def test_a_discrete_policy_with_two_constraints_from_training_to_eval(tmp_path, 
     assert command("eval", out, "--episodes", "20", "--json") == 0
     figures = json.loads(capsys.readouterr().out)
     assert (figures["constraint"], figures["cost_mean"], len(figures["costs"])) == ("wear", 2.5, 2)
+    assert "no file" in refusal("export", run, "--out", tmp_path / "p.onnx", "--no-gate", "--env-id", "gone.py:make")
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "another user"))
     assert "--env-id" in refusal("eval", out)
 
@@ -109,13 +110,13 @@ def test_the_page_stands_alone_and_names_stay_text(run, out, tmp_path, capsys):
 
 
 def test_channels_take_names_and_units_from_a_file(run, out, tmp_path):
-    text = "\ufeffObservations:\r\n  0: {name: height, unit: cm}\r\n  ROOTX_velocity: {unit: km/h}\r\nactions: [hip, knee, toe]"
-    (labels := tmp_path / "channels.yaml").write_text(text, "utf-8")
+    lines = ["Observations:", " 0: {name: height, unit: cm}", " ROOTX_velocity: {unit: km/h}", "actions: [a, b, c]"]
+    (labels := tmp_path / "channels.yaml").write_text("\r\n".join(lines), "utf-8-sig")
     assert command("export", run, "--out", out, "--no-gate", "--channels", labels) == 0
     manifest = Policy.load(out).manifest
     named = [(each.name, each.unit) for each in manifest.observations]
     assert (named[0], named[1][1], named[5]) == (("height", "cm"), "rad", ("rootx_velocity", "km/h"))
-    assert [action.name for action in manifest.actions] == ["hip", "knee", "toe"]
+    assert [action.name for action in manifest.actions] == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize(
