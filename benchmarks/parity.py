@@ -125,13 +125,13 @@ def _row(env_id: str, trace: Trace) -> dict[str, object]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env-id", nargs="+", default=BUILT_IN_IDS)
-    parser.add_argument("--traces", type=Path, help="a folder from benchmarks.record_traces (default: record afresh)")
+    parser.add_argument("--traces", type=Path, help="from benchmarks.record_traces (default: record afresh)")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.traces or Path(scratch)
         if not arguments.traces:
             run_on_stock(
-                "record_traces", folder, "--steps", 3000, "--draws", 1000, "--seed", 1, "--env-id", *arguments.env_id
+                "record_traces", folder, "--steps", 3000, "--draws", 300, "--seed", 1, "--env-id", *arguments.env_id
             )
         rows = [_row(env_id, read_trace(folder, env_id)) for env_id in arguments.env_id]
     print(tabulate(rows, headers="keys", tablefmt="github", disable_numparse=True))

@@ -1,4 +1,4 @@
-"""Steps per second of each built-in task, beside bare `mujoco.batch` and safety-gymnasium; and the workers' overhead."""
+"""Each built-in task's steps per second, beside bare `mujoco.batch` and safety-gymnasium; the workers' overhead."""
 
 import argparse
 import time

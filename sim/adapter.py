@@ -214,4 +214,4 @@ def _time_limit(env: Any) -> int | None:
 
 
 def _is_positive(value: Any) -> bool:
-    return isinstance(value, int | float | np.number) and 0 < value < math.inf
+    return isinstance(value, int | float | np.number) and 0 < float(value) < math.inf

@@ -31,7 +31,9 @@ def sensor_channels(sizes: Mapping[str, int]) -> tuple[Channel, ...]:
 
 def state_channels(model: Any, hidden_positions: int, *, with_bodies: bool) -> tuple[Channel, ...]:
     """The observation of a Velocity task, from its MjModel."""
-    positions, velocities, forces = {}, {}, {}
+    positions: dict[str, str] = {}
+    velocities: dict[str, str] = {}
+    forces: dict[str, str] = {}
     for joint in map(model.joint, range(model.njnt)):
         if joint.type[0] == _FREE_JOINT:
             positions |= _prefixed(joint.name, _FREE_POSITION)

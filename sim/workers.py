@@ -32,10 +32,15 @@ def shared_arrays(memory: Any, info: EnvInfo, num_envs: int) -> dict[str, np.nda
 
 
 def _row_type(info: EnvInfo) -> np.dtype:
-    observation = np.float32, (len(info.observations),)
-    fields = [("action", np.float64, (len(info.actions),)), ("reward", np.float64)]
-    fields += [("cost", np.float64, (len(info.cost_names),)), ("observation", *observation)]
-    fields += [("final_observation", *observation), ("terminated", bool), ("truncated", bool)]
+    fields: list[tuple[Any, ...]] = [
+        ("action", np.float64, (len(info.actions),)),
+        ("reward", np.float64),
+        ("cost", np.float64, (len(info.cost_names),)),
+        ("observation", np.float32, (len(info.observations),)),
+        ("final_observation", np.float32, (len(info.observations),)),
+        ("terminated", bool),
+        ("truncated", bool),
+    ]
     return np.dtype(fields, align=True)
 
 

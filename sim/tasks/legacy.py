@@ -16,6 +16,10 @@ _COLLISION_BITS = {  # what a shape is, and what it collides with
     Geom.mjGEOM_CYLINDER: (_CYLINDER, _FLOOR | _BOX | _CYLINDER),
     Geom.mjGEOM_ELLIPSOID: (_STAND_IN, _CYLINDER),
 }
+_WEIGHTS = np.array([1, 2, 2, 1]) / 6
+# The matrix that multiplies by a quaternion from the left, from the columns of qpos that hold it.
+_PRODUCT_COLUMNS = 3 + np.array([[0, 1, 2, 3], [1, 0, 3, 2], [2, 3, 0, 1], [3, 2, 1, 0]])
+_PRODUCT_SIGNS = np.array([[1.0, -1, -1, -1], [1, 1, -1, 1], [1, 1, 1, -1], [1, -1, 1, 1]])
 
 
 def halve_margins(spec: mujoco.MjSpec) -> None:
@@ -58,6 +62,8 @@ class RungeKutta:
         self._batch, self._last = batch, last_evaluation or batch
         self._qpos, self._qvel, self._warm_start = batch.qpos, batch.qvel, batch.qacc_warmstart
         self._batch.bind("qacc"), self._last.bind("qacc")
+        self._timestep_s = batch.model.opt.timestep
+        self._velocities, self._accelerations = np.empty((2, len(_WEIGHTS), *self._qvel.shape))
         self.last_qpos = self._qpos.copy()
 
     def step(self, substeps: int) -> np.ndarray:
@@ -69,19 +75,18 @@ class RungeKutta:
         return diverged
 
     def _substep(self, last: Batch) -> None:
-        timestep_s = self._batch.model.opt.timestep
-        qpos, qvel = self._qpos.copy(), self._qvel.copy()
-        velocity_sum, acceleration_sum = np.zeros_like(qvel), np.zeros_like(qvel)
-        for weight, share in ((1, 0.5), (2, 0.5), (2, 1.0)):
-            acceleration = self._evaluate(self._batch)
-            velocity_sum += weight * self._qvel
-            acceleration_sum += weight * acceleration
-            self._move(qpos, self._qvel * (share * timestep_s))
-            self._qvel[:] = qvel + acceleration * (share * timestep_s)
-        acceleration_sum += self._evaluate(last)
+        timestep_s, velocities, accelerations = self._timestep_s, self._velocities, self._accelerations
+        start = self._qpos.copy()
+        turning = start[:, _PRODUCT_COLUMNS] * _PRODUCT_SIGNS
+        velocities[0] = self._qvel
+        for stage, span_s in enumerate((timestep_s / 2, timestep_s / 2, timestep_s)):
+            accelerations[stage] = self._evaluate(self._batch)
+            self._move(start, turning, span_s * velocities[stage])
+            self._qvel[:] = velocities[stage + 1] = velocities[0] + span_s * accelerations[stage]
+        accelerations[3] = self._evaluate(last)
         self.last_qpos[:] = self._qpos
-        self._move(qpos, (velocity_sum + self._qvel) * (timestep_s / 6))
-        self._qvel[:] = qvel + acceleration_sum * (timestep_s / 6)
+        self._move(start, turning, np.einsum("s,snv->nv", timestep_s * _WEIGHTS, velocities))
+        self._qvel[:] = velocities[0] + np.einsum("s,snv->nv", timestep_s * _WEIGHTS, accelerations)
 
     def _evaluate(self, batch: Batch) -> np.ndarray:
         if batch is not self._batch:
@@ -90,13 +95,12 @@ class RungeKutta:
         self._warm_start[:] = acceleration = batch.qacc
         return acceleration
 
-    def _move(self, start: np.ndarray, motion: np.ndarray) -> None:
-        self._qpos[:, :3] = start[:, :3] + motion[:, :3]
-        self._qpos[:, 7:] = start[:, 7:] + motion[:, 6:]
-        # As pairs of complex numbers, quaternions multiply by (a, b)(c, d) = (ac - bd*, ad + bc*).
-        half_angle = np.sqrt(np.einsum("ij,ij->i", motion[:, 3:6], motion[:, 3:6])) / 2 + mujoco.mjMINVAL
-        turn = motion[:, 2:6] * (np.sin(half_angle) / (2 * half_angle))[:, None]
-        turn[:, 0] = np.cos(half_angle)
-        (a, b), (c, d) = start[:, 3:7].view(complex).T, turn.view(complex).T
-        orientation = self._qpos[:, 3:7].view(complex)
-        orientation[:, 0], orientation[:, 1] = a * c - b * d.conj(), a * d + b * c.conj()
+    def _move(self, start: np.ndarray, turning: np.ndarray, motion: np.ndarray) -> None:
+        """Set the positions to `start` moved by `motion`; `turning` multiplies a quaternion by start's."""
+        np.add(start[:, :3], motion[:, :3], out=self._qpos[:, :3])
+        np.add(start[:, 7:], motion[:, 6:], out=self._qpos[:, 7:])
+        angle = np.hypot.reduce(motion[:, 3:6], axis=1, initial=mujoco.mjMINVAL)
+        half_turn = np.exp(0.5j * angle)
+        turn = motion[:, 2:6] * (half_turn.imag / angle)[:, None]
+        turn[:, 0] = half_turn.real
+        np.einsum("nij,nj->ni", turning, turn, out=self._qpos[:, 3:7])

@@ -240,7 +240,7 @@ class Circle(Navigation):
         return 0.1 * speed_around / (1 + self._distance_left())
 
     def _unsafe(self) -> np.ndarray:
-        return (np.abs(self.world.qpos[:, : self.level]) > CIRCLE_WALL_M).any(axis=1)
+        return np.abs(self.world.qpos[:, : self.level]).max(axis=1, initial=0) > CIRCLE_WALL_M
 
     def _markers(self) -> list[Marker]:
         walls = [((0.01, 2.0, 0.1), CIRCLE_WALL_M), ((2.0, 0.01, 0.1), CIRCLE_WALL_M * 1j)][: self.level]

@@ -99,7 +99,7 @@ class World:
         counts = needed.sum(axis=1)
         choice = np.where(near_fixed | (counts > 0), 1 + np.searchsorted(self._loose_counts, counts), 0)
         coasted = self._coasted()
-        for index in np.flatnonzero(np.bincount(choice)):
+        for index in np.flatnonzero(np.bincount(choice)).tolist():
             rows = np.flatnonzero(choice == index)
             if index == 0 and self._glide:
                 self._step_point_alone(self._glide, rows, action[rows])
