@@ -1,6 +1,7 @@
 """What every command shares: one-line errors, exit codes, and numbers as people type them."""
 
 import argparse
+import io
 import math
 import os
 import sys
@@ -52,6 +53,8 @@ def count(text: str) -> int:
 
 def execute(command: Callable[[list[str]], int], arguments: list[str]) -> int:
     """Run a command and return its exit code, with one message in place of a traceback for what users can fix."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # under an ASCII locale, "µs" must not end the command
     try:
         return command(arguments)
     except SafestepError as error:

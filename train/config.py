@@ -38,7 +38,7 @@ class AlgoSettings(Settings, frozen=True):
     batch_size: Annotated[Count, doc("steps in a minibatch, in all processes")] = 512
     target_kl: Annotated[Positive, doc("mean KL at which the policy's passes stop")] = 0.04
     kl_early_stop: Annotated[bool, doc("obey target_kl")] = True
-    focops_lam: Annotated[Positive, doc("temperature λ: lower takes larger steps")] = 0.4
+    focops_lam: Annotated[Positive, doc("temperature λ: lower takes larger steps")] = 0.5
     focops_eta: Annotated[Positive, doc("KL η above which a state gets no gradient")] = 0.1
     entropy_coef: Annotated[NonNegative, doc("weight of the entropy bonus")] = 0.0
     obs_normalize: Annotated[bool, doc("standardise observations and clip them at 5")] = True
@@ -95,13 +95,13 @@ class LagrangeSettings(Settings, frozen=True):
     cost_limit: Annotated[
         NonNegative | dict[str, NonNegative], doc("limit on mean episode cost, or {name: limit} for each cost")
     ] = 25.0
-    cost_margin: Annotated[Share, doc("share of the limit to stay below it by, for the release gate")] = 0.4
+    cost_margin: Annotated[Share, doc("share of the limit to stay below it by, for the release gate")] = 0.35
     max_over_budget_share: Annotated[
         Annotated[float, Meta(gt=0, lt=1)] | None, doc("also bound the share of episodes over the limit")
     ] = None
     lambda_optimizer: Annotated[Literal["PID", "SGD", "Adam"], doc("rule that moves the multiplier")] = "PID"
-    lambda_lr: Annotated[NonNegative, doc("its learning rate; for PID, the integral gain")] = 0.2
-    pid_kp: Annotated[NonNegative, doc("proportional gain")] = 0.6
+    lambda_lr: Annotated[NonNegative, doc("its learning rate; for PID, the integral gain")] = 0.15
+    pid_kp: Annotated[NonNegative, doc("proportional gain")] = 0.3
     pid_kd: Annotated[NonNegative, doc("gain on a rise in cost")] = 0.0
     lagrangian_multiplier_init: Annotated[NonNegative, doc("first multiplier")] = 0.001
     lagrangian_upper_bound: Annotated[Positive | None, doc("largest multiplier")] = 10.0

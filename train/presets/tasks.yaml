@@ -1,6 +1,14 @@
 # Tuning by task. Every section whose pattern matches the id applies, from the top down.
 defaults:
 
+# Navigation
+Safety*[012]-v0:
+  train_cfgs: {total_steps: 9e6}
+  algo_cfgs: {update_iters: 3, critic_iters: 2, batch_size: 1024, focops_lam: 0.7}
+  model_cfgs:
+    actor: {lr: 1e-3}
+    critic: {hidden_sizes: [64, 64, 64], lr: 1.5e-3}
+
 Safety*Goal[12]-v0:
   model_cfgs:
     proximity_channels: [hazards_lidar_*, vases_lidar_*]
@@ -12,3 +20,8 @@ Safety*Button[12]-v0:
 Safety*Push[12]-v0:
   model_cfgs:
     proximity_channels: [hazards_lidar_*, pillars_lidar_*]
+
+Safety*Velocity-v1:
+  train_cfgs: {total_steps: 5e6}
+  algo_cfgs: {steps_per_epoch: 16_000, critic_iters: 2}
+  validation_cfgs: {validation_episodes: 32}
