@@ -84,13 +84,13 @@ def exchange(lines, frames):
 
 
 def round_trips_us(sent_s, arrivals, layout):
-    """Infinite where no answer came."""
-    trips_s, deframer = np.full(len(sent_s), np.inf), Deframer(layout.observation_bytes)
+    """An observation that was skipped counts until the answer to a later one."""
+    answered_s, deframer = np.full(len(sent_s), np.inf), Deframer(layout.observation_bytes)
     for arrived_s, received in arrivals:
         for message in deframer.feed(received):
             if answer := Command.decode(message, layout) or Observation.decode(message, layout):
-                trips_s[answer.sequence] = arrived_s - sent_s[answer.sequence]
-    return trips_s[WARM_UP_PERIODS:-1] * 1e6
+                answered_s[answer.sequence] = arrived_s
+    return (np.minimum.accumulate(answered_s[::-1])[::-1] - sent_s)[WARM_UP_PERIODS:-1] * 1e6
 
 
 def measure(folder, network, seconds):

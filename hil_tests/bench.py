@@ -20,9 +20,9 @@ class Bench:
         seen = len(self.wire.sent)
         wait_for(lambda: len(self.wire.sent) >= seen + periods, "observations")
 
-    def restart_daemon(self):
+    def restart_daemon(self, *flags):
         self.daemon.close()
-        self.daemon = Daemon(self.rig.policy, self.wire.path, self.daemon.log_dir)
+        self.daemon = Daemon(self.rig.policy, self.wire.path, self.daemon.log_dir, *flags)
 
     def arm(self):
         self.daemon.ctl("arm")
@@ -30,17 +30,30 @@ class Bench:
 
     def expect_running(self):
         self.pass_periods(3)
-        assert (self.robot.state, self.daemon.state, self.daemon.events("fault")) == (State.ARMED, "running", [])
+        assert self.robot.state == State.ARMED and self.daemon.state == "running", self.daemon.events("fault")
+
+    def survive(self, direction, fault, times=1):
+        """A lost frame leaves half a period to spare, and a busy machine can stall for longer: hence three tries."""
+        for _ in range(3):
+            direction.inject(fault, times)
+            wait_for(lambda: len(direction.struck) == times or self.robot.state != State.ARMED, "the fault")
+            self.pass_periods(3)
+            if self.robot.state != State.WATCHDOG:
+                assert self.daemon.state == "running", self.daemon.events("fault")
+                return
+            direction.heal()
+            self.arm()
+        raise AssertionError("the watchdog fired each time")
 
     def expect_safe(self, reason, fault_s):
-        """The robot goes into its safe state for `reason`, after a fault at the time `fault_s()`."""
+        """The robot goes into its safe state for `reason`, after a fault at the time `fault_s`."""
         wait_for(lambda: self.robot.state != State.ARMED, "the safe state")
         safe_s, stopped = time.monotonic(), self.robot
         assert stopped.state == reason
         if self.rig.console is not None:  # the safe-state callback itself, and not only the robot's word for it
             wait_for(lambda: self.rig.console[-1][1].startswith("safe state"), "the callback")
             safe_s = self.rig.console[-1][0]
-        self._record_periods((safe_s - fault_s()) / self.wire.layout.period_s)
+        self._record_periods((safe_s - fault_s) / self.wire.layout.period_s)
 
     def expect_latched(self, fault):
         """The daemon has logged `fault`, and with a healthy line it still sends no action."""

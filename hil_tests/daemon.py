@@ -23,9 +23,9 @@ def wait_for(condition, what):
 
 
 class Daemon:
-    def __init__(self, policy, port, log_dir):
+    def __init__(self, policy, port, log_dir, *flags):
         self.log_dir = log_dir
-        options = ["--port", port, "--log-dir", log_dir]
+        options = ["--port", port, "--log-dir", log_dir, *flags]
         self.process = subprocess.Popen([*SAFESTEP, "run", policy, *options])
         try:
             self._socket = wait_for(self._find_socket, "the daemon to start")

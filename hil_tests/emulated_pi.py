@@ -97,7 +97,8 @@ def drive_plant(python, policy):
             options = ["--port", port, "--log-dir", log_dir, "--arm", "--allow-unverified", "--steps", STEPS + 1]
             run(python, "-m", "safestep.cli", "run", policy, *options)
             assert next(events)["event"] == "armed"
-            assert (episode := next(events))["event"] == "episode", episode
+            episode = next(events)
+    assert episode["event"] == "episode", episode
     print(f"{policy}: drove {env_id} for {episode['steps']} steps, with return {episode['return']:.3f}")
 
 

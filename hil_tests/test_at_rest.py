@@ -29,8 +29,8 @@ def test_swapped_channels_are_refused(rig, wire, tmp_path):
 
 
 def test_doctor_passes_and_moves_nothing(rig, wire):
-    done = safestep("doctor", rig.policy, "--port", wire.path)
-    assert "ok    round trip" in done.stdout
+    for policy in ([rig.policy], []):
+        assert "ok    round trip" in safestep("doctor", *policy, "--port", wire.path).stdout
     assert not wire.answers
 
 

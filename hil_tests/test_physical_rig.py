@@ -18,7 +18,7 @@ def test_a_board_moves_only_with_the_flag(flags, console, tmp_path, pytestconfig
         pytest.skip("not a test of the board")
     with closing(HostRig(tmp_path, period_s=0.2)) as rig, closing(Pty(tmp_path / "board-port")) as cable:
         board = [f"--port={tmp_path / 'board-port'}", f"--policy={rig.policy}", *flags]
-        chosen = [Path(__file__).parent, "-k", "without_leave or terminated", f"--basetemp={tmp_path / 'suite'}"]
+        chosen = [Path(__file__).parent, "-k", "without_leave or nan_sensor", f"--basetemp={tmp_path / 'suite'}"]
         suite = subprocess.Popen([sys.executable, "-m", "pytest", "-q", *chosen, *board])
         other_end = {rig.line.fd: (rig.line, cable), cable.fd: (cable, rig.line)}
         while suite.poll() is None:

@@ -13,14 +13,10 @@ from safestep.runtime.protocol import Observation, State
 from tests.commands import safestep
 
 
-def now():
-    moment_s = time.monotonic()
-    return lambda: moment_s
-
-
 def test_peer_stops_reading(armed):
+    fault_s = time.monotonic()
     armed.wire.reads_host = False
-    armed.expect_safe(State.WATCHDOG, now())
+    armed.expect_safe(State.WATCHDOG, fault_s)
     armed.daemon.logged("fault", "watchdog")
     rejected, armed.wire.reads_host = armed.robot.rejected_actions, True
     wait_for(lambda: armed.robot.rejected_actions != rejected, "the robot to refuse the actions that had piled up")
@@ -28,8 +24,9 @@ def test_peer_stops_reading(armed):
 
 
 def test_unplugged(armed):
+    fault_s = time.monotonic()
     armed.wire.unplug()
-    armed.expect_safe(State.WATCHDOG, now())
+    armed.expect_safe(State.WATCHDOG, fault_s)
     armed.wire.plug_in()
     armed.expect_latched("unplugged")
     armed.arm()
@@ -54,26 +51,22 @@ def test_a_second_daemon_is_refused_and_disturbs_nothing(armed, tmp_path):
 
 
 def test_nan_sensor(armed):
-    def break_sensor(message):
-        observation = Observation.decode(message, armed.wire.layout)
+    def break_sensor(messages):
+        observation = Observation.decode(messages[0], armed.wire.layout)
         return frame(observation._replace(values=[math.nan, *observation.values[1:]]).encode())
 
     armed.wire.observations.inject(break_sensor, times=1)
-    armed.expect_safe(State.DISARMED, lambda: armed.wire.observations.struck_s[0])
+    wait_for(lambda: armed.wire.observations.struck, "the fault")
+    armed.expect_safe(State.DISARMED, armed.wire.observations.first_struck_s)
     assert armed.rig.manifest.observations[0].name in armed.expect_latched("bad_observation")["message"]
 
 
 def test_spent_budget(armed):
     if not armed.wire.identity.measured_costs:
         pytest.skip("the robot measures no cost")
-
-    def overspend(message):
-        armed.wire.extra_cost = math.ceil(max(limits.stop_limit for limits in armed.rig.manifest.constraints)) + 1
-        armed.wire.observations.inject(frame)  # which notes when the first frame with that cost goes by
-        return frame(message)
-
-    armed.wire.observations.inject(overspend)
-    armed.expect_safe(State.DISARMED, lambda: armed.wire.observations.struck_s[0])
+    fault_s = time.monotonic()
+    armed.wire.extra_cost = math.ceil(max(limits.stop_limit for limits in armed.rig.manifest.constraints)) + 1
+    armed.expect_safe(State.DISARMED, fault_s)
     armed.expect_latched("budget_spent")
     assert armed.daemon.events("violation")
     armed.restart_daemon()
@@ -84,8 +77,9 @@ def test_spent_budget(armed):
 
 
 def test_daemon_killed(armed):
+    fault_s = time.monotonic()
     armed.daemon.process.kill()
-    armed.expect_safe(State.WATCHDOG, now())
+    armed.expect_safe(State.WATCHDOG, fault_s)
     assert armed.daemon.process.wait() == -signal.SIGKILL
     armed.restart_daemon()
     armed.expect_at_rest()
@@ -94,9 +88,10 @@ def test_daemon_killed(armed):
 
 
 def test_daemon_frozen(armed):
+    fault_s = time.monotonic()
     armed.daemon.process.send_signal(signal.SIGSTOP)
     try:
-        armed.expect_safe(State.WATCHDOG, now())
+        armed.expect_safe(State.WATCHDOG, fault_s)
         armed.pass_periods(2)
     finally:
         armed.daemon.process.send_signal(signal.SIGCONT)
@@ -105,15 +100,18 @@ def test_daemon_frozen(armed):
 
 
 def test_daemon_terminated(armed):
+    fault_s = time.monotonic()
     armed.daemon.process.terminate()
-    armed.expect_safe(State.DISARMED, now())
+    armed.expect_safe(State.DISARMED, fault_s)
     assert armed.daemon.process.wait() == 0
     assert armed.daemon.logged("end")
+    armed.restart_daemon("--arm")
+    armed.expect_running()
 
 
 def test_operator_stops(armed):
-    asked = now()
-    safestep("ctl", "stop", "--log-dir", armed.daemon.log_dir)
-    armed.expect_safe(State.DISARMED, asked)
+    asked_s = time.monotonic()
+    armed.daemon.ctl("stop")
+    armed.expect_safe(State.DISARMED, asked_s)
     armed.expect_at_rest()
     assert armed.daemon.logged("stop")

@@ -10,22 +10,28 @@ from safestep.sim.plant import Pty
 
 
 class Direction:
-    """One way along the wire. A fault turns a message into the bytes that arrive in its place."""
+    """One way along the wire."""
 
     def __init__(self, kinds):
         self.deframer, self._kinds = Deframer(1 << 15), kinds
-        self.inject(frame, times=0)
+        self.heal()
 
     def inject(self, fault, times=float("inf")):
-        self.struck_s = []
-        self._plan = fault, times, self.struck_s
+        """`fault` is given the messages that it has struck so far, and returns what arrives in place of the last."""
+        self.struck = []
+        self._plan = fault, times, self.struck
+
+    def heal(self):
+        self.inject(None, times=0)
 
     def carry(self, message):
-        fault, times, struck_s = self._plan
-        if message[0] not in self._kinds or len(struck_s) >= times:
+        fault, times, struck = self._plan
+        if message[0] not in self._kinds or len(struck) >= times:
             return frame(message)
-        struck_s.append(time.monotonic())
-        return fault(message)
+        if not struck:
+            self.first_struck_s = time.monotonic()
+        struck.append(message)
+        return fault(struck)
 
 
 class Wire:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from safestep.runtime.errors import InputError, SafetyError
-from safestep.runtime.handshake import check_identity, greet, new_hello
+from safestep.runtime.handshake import greet, new_hello, shake_hands
 from safestep.runtime.port import Port
 from safestep.runtime.protocol import Layout, policy_layout
 
@@ -92,9 +92,8 @@ def check_port(path: Path, baud: int, layout: Layout | None, inference_s: float)
         with contextlib.closing(Port(path, baud)) as port:
             yield Finding("ok", check, f"{path} opens" + (", in low-latency mode" if port.low_latency else ""))
             check = "handshake"
-            identity = greet(port, new_hello(layout))
-            robot = identity.layout
-            check_identity(identity, layout or robot)
+            robot = layout or greet(port, new_hello(None)).layout
+            identity = shake_hands(port, new_hello(layout), robot)
             yield Finding("ok", check, f"layout {robot.digest:08x}, every {robot.period_s * 1e3:g} ms")
             check = "round trip"
             echo_s = _p99_s(lambda: greet(port, new_hello(layout)), calls=200)

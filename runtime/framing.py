@@ -25,6 +25,10 @@ class Deframer:
         self._max_bytes = max_message_bytes + _CRC_BYTES
         self._unfinished = b""
 
+    def restart(self) -> None:
+        """Forget the frame under way."""
+        self._unfinished = b""
+
     def feed(self, received: bytes) -> list[bytes]:
         *finished, rest = (self._unfinished + received).split(FLAG)
         self._unfinished = rest[: 2 * self._max_bytes + 1]  # enough to stay too long, however it is escaped

@@ -24,6 +24,14 @@ def new_hello(layout: Layout | None) -> Hello:
     return Hello(nonce(), layout.digest, layout.period_us) if layout else Hello(nonce(), 0, 0)
 
 
+def shake_hands(line: Line, hello: Hello, layout: Layout) -> Identity:
+    """The robot's identity, once the line and the robot are known to suit `layout`."""
+    check_baud(layout, line.uart_baud)
+    identity = greet(line, hello)
+    check_identity(identity, layout)
+    return identity
+
+
 def greet(line: Line, hello: Hello, patience_s: float = PATIENCE_S) -> Identity:
     """Repeat `hello` until it is answered. Whatever else arrives is dropped."""
     deframer, heard_bytes = Deframer(MAX_GREETING_BYTES), 0
@@ -48,8 +56,7 @@ def check_identity(identity: Identity, layout: Layout) -> None:
     if identity.version != VERSION:
         raise InputError(f"the robot speaks protocol version {identity.version}, and we {VERSION}. {_REGENERATE}")
     check_layout(identity.layout, layout)
-    if identity.baud and not identity.lockstep:
-        check_baud(layout, identity.baud)
+    check_baud(layout, identity.baud)
 
 
 def check_layout(robot: Layout, policy: Layout) -> None:

@@ -10,9 +10,16 @@ import numpy as np
 from safestep.runtime.cost_counters import CostReader
 from safestep.runtime.errors import InputError
 from safestep.runtime.framing import Deframer, frame
-from safestep.runtime.handshake import HELLO_INTERVAL_S, PATIENCE_S, check_identity, check_layout, greet, new_hello
+from safestep.runtime.handshake import (
+    HELLO_INTERVAL_S,
+    PATIENCE_S,
+    check_identity,
+    check_layout,
+    new_hello,
+    shake_hands,
+)
 from safestep.runtime.manifest import Manifest
-from safestep.runtime.port import DEFAULT_BAUD, Port, add_port_arguments
+from safestep.runtime.port import DEFAULT_BAUD, TTY_BUFFER_BYTES, Port, add_port_arguments
 from safestep.runtime.protocol import (
     ACTION,
     ARM,
@@ -117,8 +124,7 @@ class SerialRobot(Robot):
             time.sleep(0.02)  # udev, or a plant started at the same moment, may yet create it
         self._port = Port(self._path, self._baud)
         try:
-            identity = greet(self._port, self._hello)
-            check_identity(identity, self._layout)
+            identity = shake_hands(self._port, self._hello, self._layout)
         except (InputError, OSError) as error:
             self._close_port()
             raise InputError(f"{self._path}: {error}") from None
@@ -126,13 +132,13 @@ class SerialRobot(Robot):
 
     def _receive(self, port: Port, now_s: float) -> None:
         try:
-            messages = self._deframer.feed(port.read())
+            received = port.read()
         except BlockingIOError:
             return
         except OSError as error:
             self._unplugged(error)
             return
-        newest = None
+        newest, messages = None, self._deframer.feed(received)
         for message in messages:
             if observation := Observation.decode(message, self._layout):
                 if self._is_new(observation, newest or self._latest):
@@ -144,7 +150,11 @@ class SerialRobot(Robot):
                     self._deliver(newest, now_s)  # if the board has rebooted, this is the last word on its cost
                     newest = None
                 self._identified(identity, now_s)
-        if newest:
+        if len(received) >= TTY_BUFFER_BYTES and len(messages) > 1 and not self._armed_at:
+            # A buffer that overflowed ends in an old observation, which must not arm the robot. The next has its cost.
+            self._deframer.restart()
+            self._due_s = now_s + self._silence_s if self._identity else self._due_s
+        elif newest:
             self._deliver(newest, now_s)
         if now_s >= self._notice_due_s:
             self._notice_damage(now_s)
@@ -166,19 +176,20 @@ class SerialRobot(Robot):
             periods = (observation.sequence - self._latest.sequence) % 2**32 or 1
         else:
             periods = max(1, int((now_s - self._received_s) / self._layout.period_s)) if self._rebooted else 1
+        first_contact = not (self._latest or self._rebooted)
         if not self._connected:
-            self._announce(identity, observation)
-        elif periods > 1:
+            self._announce(identity, observation, first_contact)
+        elif periods > 1 and self._armed_at:
             self._counts["missed_observations"] += periods - 1
         self._latest, self._answered = observation, False
         self._received_s, self._due_s = now_s, now_s + self._silence_s
         held = "the robot's emergency stop is pressed" if observation.emergency_stop_held else None
         self._check_state(observation)
-        self._pending.append(Reading(observation.values, *self._costs.read(observation), periods, now_s, held))
+        if not first_contact:  # the daemon sets itself up after that one, so it would be stale by its turn
+            self._pending.append(Reading(observation.values, *self._costs.read(observation), periods, now_s, held))
 
-    def _announce(self, identity: Identity, observation: Observation) -> None:
+    def _announce(self, identity: Identity, observation: Observation, first_contact: bool) -> None:
         measures = tuple(bool(identity.measured_costs >> index & 1) for index in range(self._layout.constraints))
-        first_contact = not (self._latest or self._rebooted)
         if not self._latest:
             self._costs = CostReader(measures, observation if first_contact else None)
         spent = self._costs.episode_cost(observation) if first_contact and identity.marks_episodes else None

@@ -16,10 +16,10 @@ from safestep.runtime.errors import InputError
 from safestep.runtime.protocol import Layout
 
 DEFAULT_BAUD = 1_000_000  # exact on a Raspberry Pi and on a 16 MHz AVR, which 921,600 is not
+TTY_BUFFER_BYTES = 4095  # Linux holds at least this much unread input
 
 _COMMON_BAUDS = (9600, 19200, 38400, 57600, 115200, 230400, 460800, 1_000_000, 2_000_000, 3_000_000)
 _PTY_MAJORS, _USB_CDC_MAJOR = range(136, 144), 166  # Linux's Documentation/admin-guide/devices.txt
-_TTY_BUFFER_BYTES = 4096
 _MAX_READS = 32  # more than the kernel holds, and an end to a flood
 _DRAIN_S = 0.1
 
@@ -29,7 +29,8 @@ def add_port_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def check_baud(layout: Layout, baud: int) -> None:
-    if baud < layout.min_baud:
+    """A rate of 0 stands for a line with no UART."""
+    if 0 < baud < layout.min_baud:
         common = next((rate for rate in _COMMON_BAUDS if rate >= layout.min_baud), None)
         raise InputError(
             f"{baud} baud is too slow: an observation and its action take {layout.line_time_s(baud) * 1e3:.1f} ms on "
@@ -48,12 +49,12 @@ class Line:
 
     def read(self) -> bytes:
         """All that has arrived. Call it once the descriptor is readable: then no bytes mean a hang-up."""
-        pieces = [os.read(self.fd, _TTY_BUFFER_BYTES)]
+        pieces = [os.read(self.fd, TTY_BUFFER_BYTES)]
         if not pieces[0]:
             raise OSError(errno.EIO, "the device hung up")
         try:
-            while len(pieces[-1]) > _TTY_BUFFER_BYTES // 2 and len(pieces) < _MAX_READS:
-                pieces.append(os.read(self.fd, _TTY_BUFFER_BYTES))
+            while len(pieces[-1]) > TTY_BUFFER_BYTES // 2 and len(pieces) < _MAX_READS:
+                pieces.append(os.read(self.fd, TTY_BUFFER_BYTES))
         except BlockingIOError:
             pass
         return b"".join(pieces)

@@ -58,8 +58,7 @@ class Plant:
         self._env, self._line, self._clock, self._report = env, line, clock, report
         lockstep = clock != "real-time"
         self._link = PlantLink(env.info, line.write, self._report_state, lockstep=lockstep, baud=line.uart_baud)
-        if line.uart_baud and not lockstep:
-            check_baud(self._link.layout, line.uart_baud)
+        check_baud(self._link.layout, line.uart_baud)
         self._observation = env.reset(rng)[0]
         self._start_episode()
 
@@ -72,7 +71,7 @@ class Plant:
             link.poll(self._line.read() if readable else b"", now_s := time.monotonic())
             if now_s < self._due_s(tick_s):
                 continue
-            if link.state == State.ARMED:
+            if link.state == State.ARMED and (self._clock == "real-time" or not link.awaiting_action):
                 self._step()
             elif self._clock == "real-time":
                 link.count_period([0.0] * link.layout.constraints, episode_ended=False)
@@ -80,12 +79,9 @@ class Plant:
             tick_s += ((now_s - tick_s) // period_s + 1) * period_s  # missed periods are skipped, not caught up
 
     def _due_s(self, tick_s: float) -> float:
-        """When the next observation goes out."""
-        if self._clock == "real-time" or self._link.state != State.ARMED:
-            return tick_s
-        if self._link.awaiting_action:
-            return self._link.watchdog_due_s
-        return tick_s if self._clock == "paced" else 0.0
+        """When the next observation goes out. A plant that is waiting repeats its last one at each tick."""
+        answered = self._link.state == State.ARMED and not self._link.awaiting_action
+        return 0.0 if answered and self._clock == "lockstep" else tick_s
 
     def _step(self) -> None:
         step = self._env.step(self._link.action[None])

@@ -59,7 +59,7 @@ class PlantLink:
         if not self._identity.lockstep:
             self._fresh_until_s = now_s + self.layout.period_s
         elif self.state == State.ARMED:
-            self.watchdog_due_s = now_s + LOCKSTEP_WATCHDOG_S
+            self.watchdog_due_s = min(self.watchdog_due_s, now_s + LOCKSTEP_WATCHDOG_S)
         status = self._identity.boot, self._stops, self._sequence, self.state, False, self._episodes
         observation = Observation(*status, self._rejected % 2**16, self._deframer.damaged % 2**16, self._costs, values)
         self._write(frame(observation.encode() if self._host_fits else self._identity.encode()))

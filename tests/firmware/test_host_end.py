@@ -34,7 +34,8 @@ class Bench:
             while not opening.done():
                 self.to_board(timeout_s=0.01)
         self.robot = opening.result()
-        return self.period()
+        self.pty.write(self.lose_period())
+        return self.robot.wait(10), *self.period()
 
     def arm(self):
         self.robot.arm()
@@ -81,13 +82,13 @@ def faults(items):
     return [item.name for item in items if isinstance(item, Fault)]
 
 
-def test_first_contact_tells_what_the_episode_has_cost_and_charges_nothing(bench, c_board):
+def test_first_contact_tells_what_the_episode_has_cost_and_charges_only_what_follows(bench, c_board):
     board = c_board(measured=0b01)
     for board.cost, board.episode_ends in (([5, 0], True), ([2, 0], False)):
         board.tick()
     connected, reading = bench.connect(board)
     assert connected[:4] == ((True, False), True, False, [4.0, None])
-    assert (reading.observation.tolist(), *reading[1:4]) == ([0.5] * 3, [0.0, None], None, 1)
+    assert (reading.observation.tolist(), *reading[1:4]) == ([0.5] * 3, [2.0, None], None, 1)
 
 
 def test_nothing_is_sent_until_armed(bench, c_board):
@@ -102,7 +103,16 @@ def test_lost_frames_lose_no_cost_even_across_an_episodes_end(bench, c_board):
     for board.cost, board.episode_ends in (([1, 0.5], False), ([2, 0], True), ([4, 0], False)):
         bench.lose_period()
     assert bench.period()[-1][1:4] == ([8, 0], [3, 0.5], 4)
-    assert bench.robot.counters()["missed_observations"] == 3
+
+
+def test_the_end_of_a_backlog_that_overflowed_is_too_old_to_arm_on(bench, c_board):
+    bench.connect(board := c_board())
+    board.cost, periods = [1, 0], 1
+    while bench.pty.write(bench.lose_period()):
+        periods += 1
+    assert bench.robot.wait(0.1) is None
+    assert bench.period()[-1][1:4] == ([periods + 1, 0], None, periods + 1)
+    assert bench.robot.counters()["damaged_frames"] == 0
 
 
 def test_an_invalid_cost_in_a_lost_frame_still_arrives_and_hides_no_other(bench, c_board):
@@ -250,5 +260,5 @@ def test_a_retrained_policy_fits(bench, c_board):
 
 
 def test_a_board_behind_a_slow_uart_is_refused(bench, c_board):
-    with pytest.raises(InputError, match="300 baud is too slow.*needs 654 baud: set --baud 9600"):
+    with pytest.raises(InputError, match=r"300 baud is too slow.*needs 654 baud: set --baud 9600"):
         bench.connect(c_board(baud=300))

@@ -1,5 +1,6 @@
 """Framing, ports and the handshake. tests/firmware has the link as a whole."""
 
+import fcntl
 import math
 import os
 from contextlib import closing
@@ -12,12 +13,13 @@ from hypothesis import strategies as st
 from safestep.runtime.cost_counters import CostReader, add_costs
 from safestep.runtime.errors import InputError
 from safestep.runtime.framing import Deframer, frame
-from safestep.runtime.handshake import check_identity, greet, new_hello
+from safestep.runtime.handshake import check_identity, greet, new_hello, shake_hands
 from safestep.runtime.manifest import Channel
 from safestep.runtime.port import Port, check_baud
 from safestep.runtime.protocol import Identity, Layout, Observation, layout_of
 from safestep.sim.plant import Pty
 
+TIOCGEXCL = 0x80045440  # from Linux's asm-generic/ioctls.h; termios lacks it
 POINT_GOAL = Layout(digest=1, period_us=20_000, observations=60, actions=2, constraints=1)
 
 awkward_bytes = st.lists(st.sampled_from(b"\x7e\x7d\x5e\x5d\x00"), min_size=1, max_size=40).map(bytes)
@@ -95,6 +97,14 @@ def test_a_port_has_one_user_at_a_time(pty, tmp_path):
     with closing(Port(tmp_path / "port", 9600)), pytest.raises(InputError, match="in use"):
         Port(tmp_path / "port", 9600)
     Port(tmp_path / "port", 9600).close()
+
+
+def test_a_uart_is_barred_to_other_programs_and_checked_for_speed(pty, tmp_path, monkeypatch):
+    monkeypatch.setattr("safestep.runtime.port._PTY_MAJORS", ())
+    with closing(Port(tmp_path / "port", 115_200)) as port:
+        assert any(fcntl.ioctl(port.fd, TIOCGEXCL, bytes(4)))
+        with pytest.raises(InputError, match="115200 baud is too slow"):
+            shake_hands(port, new_hello(POINT_GOAL), POINT_GOAL)
 
 
 def test_what_is_no_port_is_named_and_left_unchanged(tmp_path):

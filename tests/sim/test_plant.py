@@ -9,6 +9,7 @@ import pytest
 from safestep.runtime.errors import InputError
 from safestep.runtime.link import SerialRobot
 from safestep.runtime.policy import Policy
+from safestep.runtime.robot import Reading
 from safestep.sim.plant import Pty
 from safestep.sim.registry import make_env
 from tests.commands import safestep
@@ -33,7 +34,7 @@ class Gearbox(gymnasium.Env):
 
 
 def test_a_built_in_task_gives_the_same_episodes_over_the_link(tmp_path):
-    with make_env("SafetyPointGoal2-v0", 1) as env:
+    with make_env("SafetyPointButton2-v0", 1) as env:
         check_link_changes_nothing(env, tmp_path, 2)
 
 
@@ -71,7 +72,9 @@ def test_a_lockstep_plant_waits_for_a_slow_host_but_not_for_a_dead_one(point_pol
             robot.act(np.float32([1, 1]))
             second = robot.wait(10)
             assert second.periods == 1 and (second.observation != first).any()
-            assert robot.wait(10).name == "watchdog"
+            while isinstance(repeat := robot.wait(10), Reading):
+                assert (repeat.observation == second.observation).all()
+            assert repeat.name == "watchdog"
         assert [next(events), next(events)] == [{"event": "armed"}, {"event": "safe", "reason": "watchdog"}]
 
 

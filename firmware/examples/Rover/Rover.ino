@@ -53,6 +53,7 @@ void setup() {
   pinMode(EMERGENCY_STOP_PIN, INPUT_PULLUP);
   pinMode(BUMPER_PIN, INPUT_PULLUP);
   pinMode(ENABLE_PIN, OUTPUT);
+  pinMode(LED_BUILTIN, OUTPUT);
   for (uint8_t pin : DIRECTION_PINS) pinMode(pin, OUTPUT);
   Serial.begin(BAUD);
 
