@@ -30,7 +30,11 @@ def omnisafe_run(folder, sizes=(11, 8, 3), *, activation="tanh", normalise=True,
     if normalise:
         mean, std = torch.randn(sizes[0], generator=generator), 0.5 + torch.rand(sizes[0], generator=generator)
         state["obs_normalizer"] = {
-            "_mean": mean, "_std": std, "_var": std**2, "_count": torch.tensor(1000), "_clip": torch.full_like(std, 5)
+            "_mean": mean,
+            "_std": std,
+            "_var": std**2,
+            "_count": torch.tensor(1000),
+            "_clip": torch.full_like(std, 5),
         }
     (folder / "torch_save").mkdir(parents=True, exist_ok=True)
     torch.save(state, folder / f"torch_save/epoch-{epoch}.pt")
