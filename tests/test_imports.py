@@ -9,7 +9,6 @@ import pytest
 ROOT = Path(__file__).parents[1]
 MAY_IMPORT = {
     "runtime": set(),
-    "firmware": {"runtime"},
     "report": {"runtime"},
     "sim": {"runtime"},
     "train": {"runtime", "sim"},
