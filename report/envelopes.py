@@ -30,9 +30,9 @@ class Window:
 
     def __init__(self, event: Event, run: Run) -> None:
         self.event, self.run = event, run
-        log, period_s = run.info.config.log, run.info.manifest.control_period_s
-        self.first = max(0, event.step - round(log.incident_before_s / period_s))
-        self.steps = event.step + round(log.incident_after_s / period_s) + 1 - self.first
+        before_steps, after_steps = run.info.incident_steps
+        self.first = max(0, event.step - before_steps)
+        self.steps = event.step + after_steps + 1 - self.first
         self.bounds: dict[str, np.ndarray] = {}  # by the record's field: (low and high, buckets, columns)
 
     def add(self, chunk: Chunk) -> None:

@@ -24,7 +24,7 @@ from safestep.runtime.log_format import (
     unseal,
 )
 
-MAX_LINE_BYTES = 16 << 20
+MAX_LINE_BYTES = 64 << 20
 MAX_STEP_FILE_BYTES = 64 << 20  # the recorder's are 16 MiB at most
 MAX_NOTES = 100
 _CHUNK_BYTES = 1 << 20
@@ -95,7 +95,7 @@ class Log:
             content = _read_steps(path)
             header = next(self._header(path), None)
             run = self.runs.get(header.run) if header else self._run_by_marker(content)
-            start = len(unseal(content[:MAX_LINE_BYTES].partition(b"\n")[0]) or b"") + 1 if header else 0
+            start = len(unseal(content) or b"") + 1 if header else 0
             if run:
                 yield from self._chunks(run, content, start, path)
             else:

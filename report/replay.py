@@ -96,11 +96,13 @@ class Replayer:
         for index, (observation, reported, logged_state) in enumerate(rows):
             while events and events[0].step <= self._step:
                 self._apply(events.popleft())
-            if self._step < self._sure_from:
+            if unsure := self._step < self._sure_from:
                 guard.status = Status(STATES[logged_state])
             guard.step(observation, self._as_cost(reported))
             actions[index] = guard.action
             states.append(guard.status.state)
+            if unsure:
+                self._follow(records[index])
             self._step += 1
         self._compare_steps(records, actions, np.array(list(map(STATES.index, states)), int))
         self._compare_events()
@@ -123,10 +125,16 @@ class Replayer:
         ledger = {limits.name: [(limits.horizon_steps, spent)] for limits, spent in sums if not limits.slides}
         self._start(msgspec.structs.replace(self._info, ledger=ledger))
         self._guard.monitor.steps = self._step
-        if self._guard.rate_limiter and np.isfinite(record["action"]).all():
-            self._guard.rate_limiter.previous[:] = record["action"]
+        self._follow(record)
         while self._events and self._events[0].step < self._step:
             self._events.popleft()
+
+    def _follow(self, record: np.void) -> None:
+        """Take the log's word for where the actuators are."""
+        if limiter := self._guard.rate_limiter:
+            limiter.restart()
+            if STATES[record["state"]] == "running":
+                limiter.previous[:] = record["action"]
 
     def _apply(self, event: Event) -> None:
         guard = self._guard

@@ -57,6 +57,7 @@ class Summary(msgspec.Struct, kw_only=True):
     duration_s: float  # steps, in control periods
     steps_by_state: dict[str, int]
     steps_missing: int  # taken, but rotated away, dropped or damaged
+    older_events_missing: bool  # rotated away or damaged, so the counts of events are too low
     dropped_records: int
     missed_deadlines: int
     out_of_range: list[str]
@@ -111,6 +112,7 @@ class Tally:
             duration_s=round(self._duration_s, 6),
             steps_by_state=dict(zip(STATES, self._states.tolist(), strict=True)),
             steps_missing=max(0, self._steps_taken.total() - steps),
+            older_events_missing=self._kinds["start"] < len(self._log.runs),
             dropped_records=self._totals["dropped"],
             missed_deadlines=self._totals["missed_deadlines"],
             out_of_range=list(self._out_of_range),

@@ -41,7 +41,8 @@ def facts(summary: Summary) -> list[tuple[str, ...]]:
         "runs": f"{summary.runs:,}",
         "episodes": summary.episodes and f"{summary.episodes:,}",
         "cost": f"{summary.cost_total:,.10g} in {summary.cost_events:,} cost events",
-        "violations": f"{summary.violations:,}",
+        "violations": f"{summary.violations:,}"
+        + ", but older events are not in the log" * summary.older_events_missing,
         "faults": _counted(summary.faults) or "0",
         "would have stopped": summary.would_stop and f"{summary.would_stop:,} times, had this been a robot",
         "out of range": ", ".join(summary.out_of_range[:20]) + ", ..." * (len(summary.out_of_range) > 20),

@@ -9,7 +9,7 @@ import msgspec
 from safestep.runtime import settings
 from safestep.runtime.errors import InputError, suggest
 from safestep.runtime.manifest import Constraint, Manifest
-from safestep.runtime.settings import Count, NonNegative, Positive, Settings, Share
+from safestep.runtime.settings import NonNegative, Positive, Settings, Share
 
 PerAction = float | tuple[float, ...] | dict[str, float]  # one for all, one each in order, or one each by name
 Mebibytes = Annotated[float, msgspec.Meta(ge=0.25, le=1e9)]
@@ -38,7 +38,7 @@ class Rule(Condition, frozen=True):
 class ConstraintConfig(Settings, frozen=True):
     limit: NonNegative | None = None
     stop_limit: NonNegative | None = None
-    horizon_steps: Count | None = None
+    horizon_steps: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] | None = None
     over: Literal["auto", "episode", "window"] = "auto"
     rules: tuple[Rule, ...] = ()
     robot_must_report: bool = False  # without rules, it always must

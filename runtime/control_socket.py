@@ -51,9 +51,10 @@ def serving(log_dir: Path, answer: Callable[[Request], dict[str, Any]]) -> Itera
 
 def find_daemons(log_dir: Path | None) -> list[Path]:
     """The sockets of the daemons that are running, or only of the one that logs to `log_dir`."""
-    for folder in filter(_is_private, [*_folders(), SERVICE_FOLDER]):
-        if found := sorted(filter(_is_listening, folder.glob(_socket_name(log_dir) if log_dir else "*.sock"))):
-            return found
+    folders = filter(_is_private, {*_folders(), SERVICE_FOLDER})
+    sockets = [path for folder in folders for path in folder.glob(_socket_name(log_dir) if log_dir else "*.sock")]
+    if found := sorted(filter(_is_listening, sockets)):
+        return found
     where = f" logs to {log_dir}" if log_dir else " is running"
     raise InputError(f"no daemon of this user's{where}. Start one with `safestep run`; for the service's, use sudo")
 
@@ -121,8 +122,8 @@ def _socket_name(log_dir: Path) -> str:
 
 
 def _folders() -> list[Path]:
-    runtime = os.environ.get("XDG_RUNTIME_DIR")
-    return ([Path(runtime, "safestep")] if runtime else []) + [Path(f"/tmp/safestep-{os.getuid()}")]
+    runtime, temporary = os.environ.get("XDG_RUNTIME_DIR"), os.environ.get("TMPDIR") or "/tmp"
+    return ([Path(runtime, "safestep")] if runtime else []) + [Path(temporary, f"safestep-{os.getuid()}")]
 
 
 def _own_folder() -> Path:

@@ -18,10 +18,11 @@ from safestep.runtime.errors import InputError, SafetyError
 from safestep.runtime.events import Ledger, Remark, RunInfo
 from safestep.runtime.guard import Guard
 from safestep.runtime.ledger import read_ledger
+from safestep.runtime.log_folder import locked
 from safestep.runtime.manifest import Manifest
 from safestep.runtime.monitor import Cost
 from safestep.runtime.policy import Policy
-from safestep.runtime.recorder import Recorder, locked
+from safestep.runtime.recorder import Recorder
 from safestep.runtime.supervisor import MOVING, State, Status
 
 OPERATOR_STOP = "stopped by the operator"

@@ -173,7 +173,9 @@ class Daemon:
                 controller.fault("no_observation", "no valid observation came in time to arm")
             time.sleep(0.005)
         if controller.state != "running":
-            raise SafetyError(f"not armed: {controller.reason}")
+            spent = any(each["spent"] > each["stop_limit"] for each in controller.status()["budgets"].values())
+            advice = ". Wait for its window to pass or its episode to end, or give `safestep ctl reset`"
+            raise SafetyError(f"not armed: {controller.reason}{advice * spent}")
 
     def _counters(self) -> dict[str, int]:
         return {"missed_deadlines": self._missed, **self._robot.counters()}

@@ -32,6 +32,12 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True):
     state: State
     ledger: Ledger
 
+    @property
+    def incident_steps(self) -> tuple[int, int]:
+        """How many steps before and after its event an incident holds."""
+        log, period_s = self.config.log, self.manifest.control_period_s
+        return round(log.incident_before_s / period_s), round(log.incident_after_s / period_s)
+
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     kind: Kind

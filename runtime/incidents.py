@@ -2,20 +2,14 @@
 
 from collections import deque
 
-from safestep.runtime.events import RunInfo
-from safestep.runtime.log_files import MIB, Shelf
-from safestep.runtime.log_format import step_bytes
+from safestep.runtime.log_files import Shelf
 
 TRIGGERS = ("violation", "fault", "would_stop")
-_MAX_RECENT_BYTES = 32 * MIB
 
 
 class Incidents:
-    def __init__(self, shelf: Shelf, info: RunInfo) -> None:
-        self.shelf = shelf
-        log, period_s = info.config.log, info.manifest.control_period_s
-        before_steps = min(round(log.incident_before_s / period_s), _MAX_RECENT_BYTES // step_bytes(info))
-        self._after_steps = round(log.incident_after_s / period_s)
+    def __init__(self, shelf: Shelf, before_steps: int, after_steps: int) -> None:
+        self.shelf, self._after_steps = shelf, after_steps
         self._recent: deque[bytes] = deque(maxlen=before_steps + 1)
         self._triggers: deque[int] = deque()
         self._last_step = -1  # of the incident under way

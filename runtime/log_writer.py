@@ -10,16 +10,18 @@ from collections import deque
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from safestep.runtime.events import Charge, Event, RunInfo
 from safestep.runtime.incidents import TRIGGERS, Incidents
 from safestep.runtime.journal import Journal
 from safestep.runtime.ledger import LedgerFile
 from safestep.runtime.log_files import MIB, EventFile, Shelf
-from safestep.runtime.log_format import CHECKSUM, INCIDENTS, MARKER_BYTES, STEPS, marker, seal, step_bytes
+from safestep.runtime.log_format import CHECKSUM, INCIDENTS, MARKER_BYTES, STEPS, marker, seal, step_bytes, step_head
 
-SYNC_S = 0.5
-IDLE_S, BUSY_S = 0.1, 0.002  # between rounds
+SYNC_S = 0.45
+IDLE_S, BUSY_S = 0.25, 0.002  # between rounds
+MAX_RECENT_BYTES = 32 * MIB
 MAX_UNWRITTEN_EVENTS = 20_000
 
 _decode_messages = msgspec.json.Decoder(Event | Charge | None).decode_lines
@@ -30,10 +32,14 @@ class RunFiles:
 
     def __init__(self, folder: Path, start: Event, info: RunInfo) -> None:
         self.start, self.marker, self._size = start, marker(start.run), step_bytes(info)
-        quota, header = info.config.log, seal(start)
+        quota = info.config.log
+        header = seal(replace(start, info=replace(info, ledger={})))  # a ledger can be long, and the events have it
         self.steps = Shelf(folder / STEPS, int(quota.steps_mib * MIB), header)
-        self.incidents = Incidents(Shelf(folder / INCIDENTS, int(quota.incidents_mib * MIB), header), info)
-        self.next_step = 0
+        shelf = Shelf(folder / INCIDENTS, int(quota.incidents_mib * MIB), header)
+        before_steps, after_steps = info.incident_steps
+        self.incidents = Incidents(shelf, min(before_steps, MAX_RECENT_BYTES // self._size), after_steps)
+        self._head = step_head(info)
+        self.next_step = self.elapsed_ns = 0
 
     def write(self, stream: bytearray) -> int:
         """Take this run's whole records off the front of `stream`, and return how many the disk refused."""
@@ -44,7 +50,8 @@ class RunFiles:
             offset += size
         del stream[:offset]
         if records:
-            self.next_step = int.from_bytes(records[-1][MARKER_BYTES : MARKER_BYTES + 8], "little") + 1
+            _, last_step, self.elapsed_ns, *_ = self._head.unpack_from(records[-1])
+            self.next_step = last_step + 1
         self.incidents.take(records, self.next_step - len(records))
         return self.steps.append(records)
 
@@ -96,15 +103,15 @@ class Writer:
         counts, self._refused = self._refused, {"steps": 0, "events": 0}
         self._refused_total += sum(counts.values())
         message = f"the disk is full or failing: {counts['steps']} steps and {counts['events']} events were not written"
-        start, now = self._run.start, time.time()
-        changes = {"values": counts, "step": self._run.next_step, "time": now, "elapsed_s": now - start.time}
-        self._take_event(msgspec.structs.replace(start, kind="dropped", message=message, info=None, **changes))
+        start = self._run.start
+        when = {"step": self._run.next_step, "time": time.time(), "elapsed_s": self._run.elapsed_ns / 1e9}
+        self._take_event(replace(start, kind="dropped", message=message, values=counts, info=None, **when))
         with contextlib.suppress(OSError):
             os.write(1, b"%d\n" % self._refused_total)  # for the loop's status
 
     def close(self) -> None:
         self.report_drops()
-        self.write(bytearray())
+        self._write_events()
         if self._ledger:
             self._ledger.save(final=True)
         if self._events:
@@ -123,11 +130,11 @@ class Writer:
             self._run.incidents.trigger(event.step)
         elif event.kind == "dropped" and event.subject == "backlog" and event.values["events"] and self._ledger:
             self._ledger.lose_track()
-        self._write_events()
         if len(self._unwritten) < MAX_UNWRITTEN_EVENTS:
             self._unwritten.append(seal(event))
         else:
             self._refused["events"] += 1
+        self._write_events()
         self._journal.add(event)
 
     def _write_events(self) -> None:
@@ -141,8 +148,10 @@ class Writer:
 
 
 def main(folder: str, loop_pid: int, steps_fd: int, messages_fd: int) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGABRT):  # the last is systemd's watchdog
         signal.signal(number, signal.SIG_IGN)  # it ends after the loop does, once all is written
+    with contextlib.suppress(AttributeError, OSError):  # so that waking it never takes the core from the loop
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     os.write(1, b"0\n")  # ready, with no record dropped so far
     os.set_blocking(1, False)
     writer, steps, text = Writer(Path(folder)), bytearray(), bytearray()
@@ -163,7 +172,7 @@ def main(folder: str, loop_pid: int, steps_fd: int, messages_fd: int) -> None:
             return writer.close()
         if (now := time.monotonic()) >= report_at:
             writer.report_drops()
-            report_at = now + 2 * SYNC_S
+            report_at = now + 1
         if now >= sync_at:
             writer.sync()
             sync_at = now + SYNC_S

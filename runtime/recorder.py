@@ -4,26 +4,23 @@ What is in a pipe outlives a killed loop. Events have a pipe of their own, so th
 """
 
 import contextlib
-import fcntl
 import os
 import select
 import subprocess
 import sys
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
 from safestep.runtime.errors import InputError, SafetyError
 from safestep.runtime.events import Charge, Event, Kind, RunInfo
+from safestep.runtime.log_folder import locked
 from safestep.runtime.log_format import marker, step_head
+from safestep.runtime.outbox import Outbox
 from safestep.runtime.supervisor import STATES, State
 
-PIPE_BYTES = 1 << 20  # the most that Linux gives without privileges
-MAX_BACKLOG_BYTES = 32 << 20
-LOCK_WAIT_S = 3.0  # the recorder of a run that has just ended may still be writing
 CLOSE_WAIT_S = 10.0
 RELAUNCH_S = 1.0
 
@@ -34,54 +31,6 @@ _LAUNCH = (
 )
 _STATE_NUMBERS = {state: number for number, state in enumerate(STATES)}
 _encode = msgspec.json.Encoder().encode
-
-
-class Outbox:
-    """A pipe, and a bounded backlog for when it is full."""
-
-    def __init__(self) -> None:
-        self.read_fd, self.write_fd = os.pipe()
-        os.set_blocking(self.read_fd, False)
-        os.set_blocking(self.write_fd, False)
-        with contextlib.suppress(AttributeError, OSError):  # a smaller pipe only leans more on the backlog
-            fcntl.fcntl(self.write_fd, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
-        self.backlog: deque[bytes] = deque()
-        self._backlog_bytes = 0
-        self.dropped = 0
-
-    def send(self, message: bytes) -> None:
-        if self.backlog:
-            self.catch_up()
-        if not self.backlog and not (message := self._write(message)):
-            return
-        if self._backlog_bytes > MAX_BACKLOG_BYTES:
-            self.dropped += 1
-        else:
-            self.backlog.append(message)
-            self._backlog_bytes += len(message)
-
-    def catch_up(self) -> None:
-        for _ in range(min(4, len(self.backlog))):  # a few at a time, so that no one step pays for them all
-            rest = self._write(self.backlog[0])
-            self._backlog_bytes -= len(self.backlog.popleft()) - len(rest)
-            if rest:
-                return self.backlog.appendleft(rest)
-        return None
-
-    def flush(self, deadline_s: float) -> None:
-        room = select.poll()
-        room.register(self.write_fd, select.POLLOUT)
-        while self.backlog and room.poll(max(0, deadline_s - time.monotonic()) * 1000):
-            self.catch_up()
-
-    def _write(self, message: bytes) -> bytes:
-        """Return what the pipe had no room for."""
-        try:
-            return message[os.write(self.write_fd, message) :]
-        except BlockingIOError:
-            return message
-        except BrokenPipeError:  # the next step finds the recorder dead
-            return b""
 
 
 class Recorder:
@@ -156,6 +105,8 @@ class Recorder:
         self.steps += 1
         if self._messages.backlog:
             self._messages.catch_up()
+        elif len(self._steps.backlog) == 1:
+            self._messages.send(b"\n")  # the pipe has just filled: wake the writer
         elif (self._steps.dropped or self._messages.dropped) and not self._steps.backlog:
             self._report_drops()
 
@@ -223,32 +174,3 @@ class Recorder:
             self._steps.dropped = self._messages.dropped = 0
             message = f"the disk could not keep up: {steps} steps and {events} events were not written"
             self.event("dropped", "backlog", message, {"steps": steps, "events": events})
-
-
-@contextlib.contextmanager
-def locked(folder: Path, wait_s: float = LOCK_WAIT_S) -> Iterator[int]:
-    """Hold the log folder, for one loop at a time. A process that inherits the descriptor keeps holding it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise InputError(f"cannot use {folder} as the log folder: {error.strerror}") from None
-    try:
-        if not os.access(folder, os.W_OK | os.X_OK):
-            raise InputError(f"cannot use {folder} as the log folder: it is not writable")
-        deadline_s = time.monotonic() + wait_s
-        while not _try_lock(descriptor):
-            if time.monotonic() >= deadline_s:
-                raise InputError(f"another run is logging to {folder}; stop it, or give this one a folder of its own")
-            time.sleep(0.02)
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
