@@ -13,9 +13,10 @@ from safestep.sim.plant import Pty
 
 
 @pytest.mark.parametrize(("flags", "console"), [([], []), (["--move-actuators"], ["armed", "safe state"])])
-def test_a_board_moves_only_with_the_flag(flags, console, tmp_path, pytestconfig):
+def test_a_board_moves_only_with_the_flag(flags, console, tmp_path, pytestconfig, monkeypatch):
     if pytestconfig.getoption("port", None):
         pytest.skip("not a test of the board")
+    monkeypatch.delenv("SAFESTEP_REQUIRE_ALL", raising=False)  # without the flag, a test is meant to skip
     with closing(HostRig(tmp_path, period_s=0.2)) as rig, closing(Pty(tmp_path / "board-port")) as cable:
         board = [f"--port={tmp_path / 'board-port'}", f"--policy={rig.policy}", *flags]
         chosen = [Path(__file__).parent, "-k", "without_leave or nan_sensor", f"--basetemp={tmp_path / 'suite'}"]
@@ -26,4 +27,4 @@ def test_a_board_moves_only_with_the_flag(flags, console, tmp_path, pytestconfig
                 source, sink = other_end[fd]
                 sink.write(source.read())
     assert [line for _, line in rig.console] == console
-    assert suite.returncode == 0 or not flags  # where skips are made failures, the skipped test fails the run
+    assert suite.returncode == 0
