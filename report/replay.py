@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 
 from safestep.report.reader import Log, Run
+from safestep.runtime.budget import NEVER
 from safestep.runtime.config import layout_of, resolve_limits
 from safestep.runtime.errors import InputError
 from safestep.runtime.events import Event, Kind, Remark, RunInfo, Verdict
@@ -77,17 +78,23 @@ class Replayer:
         self._run, self._policy, self._events, self._result, self._tolerance = run, policy, events, result, tolerance
         limits = resolve_limits(policy.manifest, run.info.config, run.info.marks_episodes)
         self._info = msgspec.structs.replace(run.info, manifest=policy.manifest, limits=limits)
+        self._lenient_info = msgspec.structs.replace(self._info, simulated=True)  # no stop for sums that are unsure
         self._spans = np.array([action.high - action.low or 1.0 for action in run.info.manifest.actions])
         self._reportable = len(policy.manifest.constraints)
         self._unsure_steps = max([REMINDER_STEPS, *(each.horizon_steps for each in limits if each.slides)]) + 1
         self._balance: Counter[tuple[int, str, str]] = Counter()  # logged verdicts, less replayed ones
-        self._step = self._sure_from = 0
+        self._step, self._sure_from, self._events_from = 0, 0, -1
         if not events or events[0].kind != "start":  # its first events were rotated away
-            self._sure_from = events[0].step + self._unsure_steps if events else 1 << 62
+            self._events_from = events[0].step if events else NEVER
+            self._sure_from = self._events_from + self._unsure_steps
         self._start(self._info)
 
     def feed(self, records: np.ndarray) -> None:
-        if records["step"][0] != self._step:
+        first = int(records["step"][0])
+        if 0 < (split := self._events_from - first) < len(records):
+            self.feed(records[:split])
+            records, first = records[split:], self._events_from
+        if first != self._step or first == self._events_from:
             self._resume_after(records[0])
             records = records[1:]
         guard, events = self._guard, self._events
@@ -97,11 +104,12 @@ class Replayer:
             while events and events[0].step <= self._step:
                 self._apply(events.popleft())
             if unsure := self._step < self._sure_from:
-                guard.status = Status(STATES[logged_state])
+                guard.status, guard.info = Status(STATES[logged_state]), self._lenient_info
             guard.step(observation, self._as_cost(reported))
             actions[index] = guard.action
             states.append(guard.status.state)
             if unsure:
+                guard.info = self._info
                 self._follow(records[index])
             self._step += 1
         self._compare_steps(records, actions, np.array(list(map(STATES.index, states)), int))

@@ -1,6 +1,7 @@
 """The daemon's step, for a loop of your own: checks, monitor, supervisor, policy and recorder in one call."""
 
 import atexit
+import math
 import os
 import threading
 import time
@@ -112,17 +113,16 @@ class Controller:
         self._command(lambda: self._guard.raise_spent(at_least))
 
     def note(self, subject: str, message: str, values: dict[str, float] | None = None, kind: Remark = "notice") -> None:
-        """Add a line to the log."""
-        self._command(lambda: self._recorder.event(kind, subject, message, values))
+        """Add a line to the log, with those of `values` that are finite."""
+        finite = {str(name): float(value) for name, value in (values or {}).items() if math.isfinite(value)}
+        self._command(lambda: self._recorder.event(kind, subject, message, finite))
 
     def load(self, policy: PolicySource, accept: Callable[[Manifest], object] = lambda manifest: None) -> None:
         """Swap in another policy while the robot is at rest. If this raises, as `accept` may, the old one stays."""
         self._require_rest()
         candidate = self._admit(policy)
         if layout_of(candidate.manifest) != layout_of(self.policy.manifest):
-            raise InputError(
-                "the new policy's channels, units, constraints or control period are not the present one's"
-            )
+            raise InputError("the new policy's channels, units, constraints or control period differ from the old's")
         with self._lock:
             self._require_rest()
             guard = self._next_guard(candidate)

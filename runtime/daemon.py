@@ -134,8 +134,7 @@ class Daemon:
             wanted = Realtime(priority=0, cpu=wanted.cpu, lock_memory=False)
         granted = enter_realtime(wanted)
         outcomes = _listed({name: "in effect" if done else "refused" for name, done in granted.items()})
-        values = {name: float(done) for name, done in granted.items()}
-        self._controller.note("realtime", f"real-time settings: {outcomes or 'none asked for'}", values)
+        self._controller.note("realtime", f"real-time settings: {outcomes or 'none asked for'}", dict(granted))
 
     @contextlib.contextmanager
     def _ending_on_signals(self) -> Iterator[None]:

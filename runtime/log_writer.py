@@ -106,8 +106,7 @@ class Writer:
         start = self._run.start
         when = {"step": self._run.next_step, "time": time.time(), "elapsed_s": self._run.elapsed_ns / 1e9}
         self._take_event(replace(start, kind="dropped", message=message, values=counts, info=None, **when))
-        with contextlib.suppress(OSError):
-            os.write(1, b"%d\n" % self._refused_total)  # for the loop's status
+        _tell_loop(self._refused_total)
 
     def close(self) -> None:
         self.report_drops()
@@ -152,12 +151,11 @@ def main(folder: str, loop_pid: int, steps_fd: int, messages_fd: int) -> None:
         signal.signal(number, signal.SIG_IGN)  # it ends after the loop does, once all is written
     with contextlib.suppress(AttributeError, OSError):  # so that waking it never takes the core from the loop
         os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    os.write(1, b"0\n")  # ready, with no record dropped so far
     os.set_blocking(1, False)
     writer, steps, text = Writer(Path(folder)), bytearray(), bytearray()
     waiting = select.poll()
     waiting.register(messages_fd, select.POLLIN)
-    last_round, sync_at, report_at = False, 0.0, 0.0
+    first_round, last_round, sync_at, report_at = True, False, 0.0, 0.0
     while True:
         # Steps first: an event is sent before its step, so none that these steps need is missed.
         busy = _read(steps_fd, steps) > 1 << 14
@@ -168,6 +166,8 @@ def main(folder: str, loop_pid: int, steps_fd: int, messages_fd: int) -> None:
         for message in filter(None, messages):
             writer.take_message(message)
         writer.write(steps)
+        if first_round:
+            _tell_loop(0)  # it waits for this, to know that the log is open
         if last_round:
             return writer.close()
         if (now := time.monotonic()) >= report_at:
@@ -177,10 +177,15 @@ def main(folder: str, loop_pid: int, steps_fd: int, messages_fd: int) -> None:
             writer.sync()
             sync_at = now + SYNC_S
         # The pipes' end would not tell: a process that the loop forked holds them open.
-        last_round = None in messages or os.getppid() != loop_pid
+        first_round, last_round = False, None in messages or os.getppid() != loop_pid
         if not last_round:
             time.sleep(BUSY_S)
             waiting.poll(0 if busy else IDLE_S * 1000)
+
+
+def _tell_loop(dropped: int) -> None:
+    with contextlib.suppress(OSError):
+        os.write(1, b"%d\n" % dropped)
 
 
 def _read(descriptor: int, stream: bytearray) -> int:

@@ -44,10 +44,12 @@ class Outbox:
         return None
 
     def flush(self, deadline_s: float) -> None:
+        """Wait for the backlog to go, and count what is left of it at the deadline as dropped."""
         room = select.poll()
         room.register(self.write_fd, select.POLLOUT)
         while self.backlog and room.poll(max(0, deadline_s - time.monotonic()) * 1000):
             self.catch_up()
+        self.dropped += len(self.backlog)
 
     def _write(self, message: bytes) -> bytes:
         """Return what the pipe had no room for."""

@@ -78,8 +78,8 @@ class Recorder:
     ) -> None:
         event = Event(
             kind=kind,
-            subject=subject,
-            message=message and message.encode(errors="replace").decode(),  # a path may not be valid text
+            subject=_text(subject),
+            message=_text(message),
             values=values or {},
             reported=reported,
             step=self.steps,
@@ -174,3 +174,8 @@ class Recorder:
             self._steps.dropped = self._messages.dropped = 0
             message = f"the disk could not keep up: {steps} steps and {events} events were not written"
             self.event("dropped", "backlog", message, {"steps": steps, "events": events})
+
+
+def _text(given: object) -> str:
+    """A stop must not fail for being given an exception as its reason, or a path that is not valid text."""
+    return str(given).encode(errors="replace").decode()

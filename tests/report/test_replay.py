@@ -5,6 +5,7 @@ import pytest
 
 from safestep.report.reader import Log
 from safestep.report.replay import replay
+from safestep.report.summary import summarise
 from safestep.runtime import InputError, Policy
 from safestep.runtime.events import Verdict
 from tests.commands import safestep
@@ -35,9 +36,18 @@ def test_another_policy_shows_where_actions_and_verdicts_differ(recording, tmp_p
 
 def test_it_finds_its_feet_after_rotation_and_damage(tmp_path):
     policy, log_dir, *_ = record(tmp_path, 12_000, log={"steps_mib": 1})
+    manifest = Policy.load(policy).manifest
     Log(log_dir).step_files[3].unlink()
     result = replay(Log(log_dir), Policy.load(policy), tolerance=0)
     assert result.steps < 8000 and result.steps_with_actions_only == 2002 and result.events > 100
     assert not result.first_differences
     incident = replay(Log(Log(log_dir).incident_files[-1]), Policy.load(policy), tolerance=0)
-    assert incident.steps and not incident.first_differences
+    assert incident.steps == incident.steps_with_actions_only > 0 and not incident.first_differences
+    other = make_policy(
+        tmp_path / "other.onnx", observations=manifest.observations, constraints=manifest.constraints, seed=1
+    )
+    assert replay(Log(Log(log_dir).incident_files[-1]), Policy.load(other)).action_differences > 1000
+    lines = (log_dir / "events.jsonl").read_bytes().splitlines(keepends=True)
+    (log_dir / "events.jsonl").write_bytes(b"".join(lines[-len(lines) // 4 :]))
+    result = replay(Log(log_dir), Policy.load(policy), tolerance=0)
+    assert result.events > 100 and not result.first_differences and summarise(log_dir).older_events_missing

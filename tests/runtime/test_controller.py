@@ -248,6 +248,14 @@ def test_a_plain_script_that_forks_and_never_closes_leaves_a_whole_log(policy, l
     assert summarise(log_dir).steps == 20_000 and len(events(log_dir, "end")) == 1
 
 
+def test_odd_reasons_and_values_fail_neither_a_stop_nor_the_recorder(running, log_dir):
+    with running() as controller:
+        controller.note("battery", "caf\udce9", {"volts": np.float32(12), "amperes": math.nan})
+        controller.fault("bus", OSError("down"))
+        assert controller.state == "stopped"
+    assert (events(log_dir, "notice")[0].values, events(log_dir, "fault")[0].message) == ({"volts": 12}, "down")
+
+
 def test_closing_leaves_no_descriptor_open(running):
     running().close()
     before = len(os.listdir("/proc/self/fd"))
