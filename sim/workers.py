@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import weakref
+from importlib.util import find_spec
 from multiprocessing import Pipe
 from typing import Any
 
@@ -92,6 +93,8 @@ class WorkerBatch(BatchEnv):
     """Each environment has a seed of its own, so that the number of workers changes no result."""
 
     def __init__(self, env_id: str, num_envs: int, options: EnvOptions, workers: int) -> None:
+        if find_spec("gymnasium") is None:  # here, the command can say which extra brings it
+            raise ModuleNotFoundError("No module named 'gymnasium'", name="gymnasium")
         self.num_envs, self._env_id = num_envs, env_id
         self._shares = np.array_split(np.arange(num_envs), workers)
         self._children: list[_Child] = []

@@ -238,7 +238,7 @@ def make_velocity(env_id: str, robot: str, num_envs: int, threads: int, horizon_
 def load_spec(file: str) -> mujoco.MjSpec:
     gymnasium = find_spec("gymnasium")  # only its files are needed, and importing it is slow
     if gymnasium is None or gymnasium.origin is None:
-        raise ModuleNotFoundError(name="gymnasium")
+        raise ModuleNotFoundError("No module named 'gymnasium'", name="gymnasium")
     spec = mujoco.MjSpec.from_file(str(Path(gymnasium.origin).parent / "envs/mujoco/assets" / file))
     legacy.halve_margins(spec)
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND  # one body: looking for islands only takes time
