@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
+from safestep.report.summary import summarise
 from safestep.runtime.config import Realtime
 from safestep.runtime.framing import Deframer, frame
 from safestep.runtime.policy import Policy
@@ -121,9 +122,11 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         realtime, trips_us = measure(Path(scratch), arguments.network, arguments.seconds)
+        own_us = summarise(Path(scratch, "log")).latency_us
     rows = [[*np.percentile(us, [50, 99, 99.9], method="higher"), (us > PERIOD_S * 1e6).sum()] for us in trips_us]
     with np.errstate(divide="ignore", invalid="ignore"):
         rows.append(np.divide(*rows))
     print(f"{len(trips_us[0])} periods of 1 ms, {'with' if realtime else 'WITHOUT'} real-time priority")
     headers = ["p50 µs", "p99 µs", "p99.9 µs", "missed deadlines"]
     print(tabulate(rows, headers, floatfmt=".1f", showindex=["daemon", "empty loop", "ratio"]))
+    print(f"By the daemon's log, from its read to the action: p50 {own_us.p50:.0f} µs, p99 {own_us.p99:.0f} µs")

@@ -6,6 +6,7 @@ Needs apt-get, Debian's archive keyring and qemu-user-static, but not root. All 
 """
 
 import argparse
+import json
 import os
 import shlex
 import shutil
@@ -89,13 +90,15 @@ def write_launcher(folder):
 
 
 def drive_plant(python, policy):
-    """The emulated daemon, against a plant that runs natively."""
-    env_id = Policy.load(policy).manifest.env_id
+    """The emulated daemon, for one short episode of a plant that runs natively."""
+    manifest = Policy.load(policy).manifest
+    env_id, no_stops = manifest.env_id, {limits.name: {"stop_limit": 1e9} for limits in manifest.constraints}
     with tempfile.TemporaryDirectory() as scratch:
-        port, log_dir = Path(scratch, "port"), Path(scratch, "log")
+        port, log_dir, config = (Path(scratch, name) for name in ("port", "log", "config.yaml"))
+        config.write_text(json.dumps({"constraints": no_stops}))
         with plant("--env-id", env_id, "--pty", port, "--clock", "lockstep", "--max-episode-steps", STEPS) as events:
-            options = ["--port", port, "--log-dir", log_dir, "--arm", "--allow-unverified", "--steps", STEPS + 1]
-            run(python, "-m", "safestep.cli", "run", policy, *options)
+            options = ["--port", port, "--log-dir", log_dir, "--config", config, "--allow-unverified", "--arm"]
+            run(python, "-m", "safestep.cli", "run", policy, *options, "--episodes", 1)
             assert next(events)["event"] == "armed"
             episode = next(events)
     assert episode["event"] == "episode", episode

@@ -52,6 +52,9 @@ _OTHER_STOP = Fault("disarmed", "the robot was told to stop by something else on
 class SerialRobot(Robot):
     """Opens the port and shakes hands, or raises InputError. It reconnects by itself, but never re-arms."""
 
+    _costs: CostReader  # from the first observation of each boot
+    _silence_s: float  # from each identity
+
     def __init__(self, path: str | Path, manifest: Manifest, baud: int = DEFAULT_BAUD) -> None:
         self._path, self._baud, self._layout = path, baud, policy_layout(manifest)
         self._deframer = Deframer(max(self._layout.observation_bytes, MAX_GREETING_BYTES))

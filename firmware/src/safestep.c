@@ -47,7 +47,9 @@ static uint8_t *put(uint8_t *at, uint32_t value, unsigned bytes) {
     return at;
 }
 
-static uint8_t *put64(uint8_t *at, uint64_t value) { return put(put(at, (uint32_t)value, 4), (uint32_t)(value >> 32), 4); }
+static uint8_t *put64(uint8_t *at, uint64_t value) {
+    return put(put(at, (uint32_t)value, 4), (uint32_t)(value >> 32), 4);
+}
 
 static uint32_t get(const uint8_t *at, unsigned bytes) {
     uint32_t value = 0;
