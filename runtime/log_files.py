@@ -43,12 +43,26 @@ class GrowingFile:
         return os.fstat(self._descriptor).st_nlink == 0
 
 
-class EventFile:
+class Rotating:
+    """A series of files, of which at most one is open."""
+
+    _file: GrowingFile | None = None
+
+    def sync(self) -> None:
+        if self._file:
+            self._file.sync()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+        self._file = None
+
+
+class EventFile(Rotating):
     """The newest events in one file, and the ones before them in another."""
 
     def __init__(self, folder: Path, quota_bytes: int) -> None:
         self._folder, self._quota_bytes = folder, quota_bytes
-        self._file: GrowingFile | None = None
 
     def append(self, line: bytes) -> bool:
         path = self._folder / EVENTS
@@ -67,17 +81,8 @@ class EventFile:
             return False
         return self._file.append(line)
 
-    def sync(self) -> None:
-        if self._file:
-            self._file.sync()
 
-    def close(self) -> None:
-        if self._file:
-            self._file.close()
-        self._file = None
-
-
-class Shelf:
+class Shelf(Rotating):
     """Numbered files of step records, each starting with `header`. The oldest make way for the newest."""
 
     def __init__(self, folder: Path, quota_bytes: int, header: bytes) -> None:
@@ -88,7 +93,6 @@ class Shelf:
             self._closed.extend((path, path.stat().st_size) for path in numbered_files(folder))
         self._closed_bytes = sum(size for _, size in self._closed)
         self._number = int(self._closed[-1][0].stem) if self._closed else 0
-        self._file: GrowingFile | None = None
 
     def append(self, records: list[bytes]) -> int:
         """Write records of one size, and return how many could not be written."""
@@ -98,17 +102,12 @@ class Shelf:
         batches = (records[start : start + count] for start in range(0, len(records), count))
         return sum(len(batch) for batch in batches if not self._append(b"".join(batch)))
 
-    def sync(self) -> None:
-        if self._file:
-            self._file.sync()
-
     def close(self) -> None:
         """End the present file; the next record starts another."""
         if self._file:
-            self._file.close()
             self._closed.append((self._file.path, self._file.size))
             self._closed_bytes += self._file.size
-        self._file = None
+        super().close()
 
     def _append(self, content: bytes) -> bool:
         try:

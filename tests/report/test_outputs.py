@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mcap.reader import make_reader
 
 from safestep.cli import report
 from safestep.report.columns import decimals
@@ -18,6 +19,7 @@ from safestep.runtime import Controller, InputError
 from tests.commands import safestep
 from tests.policy_files import make_policy
 from tests.report.recordings import AWKWARD_NAMES
+from tests.runtime import endurance
 from tests.runtime.rigs import events, steps
 
 
@@ -61,7 +63,6 @@ def test_short_decimals_read_back_the_same(values):
 
 
 def test_mcap_opens_in_its_own_library(recording, tmp_path):
-    make_reader = pytest.importorskip("mcap.reader").make_reader
     report.main([str(recording.log_dir), "--mcap", str(tmp_path / "log.mcap")])
     with (tmp_path / "log.mcap").open("rb") as file:
         read = list(make_reader(file, validate_crcs=True).iter_messages())
@@ -91,7 +92,6 @@ class Page(HTMLParser):
 
 
 def test_the_page_is_self_contained_and_names_stay_text(recording, tmp_path):
-    pytest.importorskip("matplotlib")
     report.main([str(recording.log_dir), "--html", str(tmp_path / "log.html")])
     page = Page((tmp_path / "log.html").read_text("utf-8"))
     assert "script" not in page.tags and all(name in page.text for name in [*AWKWARD_NAMES, "<b>from the robot</b>"])
@@ -103,10 +103,14 @@ def test_the_page_is_self_contained_and_names_stay_text(recording, tmp_path):
 
 
 def test_a_log_with_no_steps_has_every_output(tmp_path, capsys):
-    pytest.importorskip("matplotlib")
     Controller(make_policy(tmp_path / "policy.onnx"), tmp_path).close()
     report.main([str(tmp_path), "--json", *(f"--{kind}={tmp_path / kind}" for kind in ("html", "mcap", "csv"))])
     assert json.loads(capsys.readouterr().out)["steps"] == 0
+
+
+def test_a_short_soak_keeps_to_its_quotas(tmp_path):
+    endurance.soak(tmp_path, count=100_000, steps_mib=4, incidents_mib=1)
+    assert summarise(tmp_path / "log").steps_missing > 80_000
 
 
 def test_a_timeline_keeps_the_peak_of_any_length_of_log():

@@ -7,7 +7,6 @@ import signal
 import time
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,12 +23,6 @@ NEVER_STOP = {"cost": {"stop_limit": 1e9}}
 
 def test_kills_lose_no_violation(tmp_path):
     assert "every log opened" in endurance.kills(tmp_path, count=6)
-
-
-def test_a_short_soak_keeps_to_its_quotas(tmp_path):
-    pytest.importorskip("matplotlib")
-    endurance.soak(tmp_path, count=100_000, steps_mib=4, incidents_mib=1)
-    assert summarise(tmp_path / "log").steps_missing > 80_000
 
 
 def test_a_violation_is_synced_while_the_loop_stands_still(tmp_path, log_dir, running, monkeypatch):

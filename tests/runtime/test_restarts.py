@@ -82,6 +82,18 @@ def test_a_power_cut_leaves_the_exact_sum_or_a_spent_budget(policy, log_dir, tmp
         assert [event.subject for event in events(folder, "notice")] == ["budget_unknown"] * (steps > 1)
 
 
+def test_cost_that_a_stalled_recorder_never_heard_of_leaves_the_budget_spent(policy, log_dir, running, monkeypatch):
+    monkeypatch.setattr("safestep.runtime.outbox.PIPE_BYTES", 4096)
+    monkeypatch.setattr("safestep.runtime.outbox.MAX_BACKLOG_BYTES", 10_000)
+    with running() as controller:
+        os.kill(recorder := controller.status()["recorder_pid"], signal.SIGSTOP)
+        for _ in range(2000):
+            controller.step(ZERO, 0.01)
+        os.kill(recorder, signal.SIGCONT)
+    with Controller(policy, log_dir) as controller:
+        assert events(log_dir, "dropped")[0].values["events"] and steps_until_it_arms(controller) == 20
+
+
 def test_a_log_folder_serves_one_loop_at_a_time(policy, log_dir, running, monkeypatch):
     first = running()
     monkeypatch.setattr("safestep.runtime.log_folder.LOCK_WAIT_S", 0.05)
