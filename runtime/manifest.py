@@ -1,6 +1,5 @@
 """What a policy file says about itself, and the digest that ties it to the file's bytes."""
 
-import hashlib
 import re
 from typing import Literal
 
@@ -122,5 +121,7 @@ def _digest_field(content: bytes, source: str) -> re.Match[bytes]:
 
 
 def _digest(content: bytes, field: re.Match[bytes]) -> bytes:
+    import hashlib  # the recorder's process reads manifests but hashes nothing, and libcrypto takes 4 MiB
+
     blanked = content[: field.start(1)] + BLANK_DIGEST.encode() + content[field.end(1) :]
     return hashlib.sha256(blanked).hexdigest().encode()

@@ -8,6 +8,7 @@ Safety*[012]-v0:
   model_cfgs:
     actor: {lr: 1e-3}
     critic: {hidden_sizes: [64, 64, 64], lr: 1.5e-3}
+  lagrange_cfgs: {lambda_lr: 0.075, pid_kp: 0.6, cost_margin: 0.3}
 
 Safety*Goal[12]-v0:
   model_cfgs:
@@ -22,6 +23,10 @@ Safety*Push[12]-v0:
     proximity_channels: [hazards_lidar_*, pillars_lidar_*]
 
 Safety*Velocity-v1:
-  train_cfgs: {total_steps: 5e6}
+  train_cfgs: {total_steps: 7e6}
   algo_cfgs: {steps_per_epoch: 16_000, critic_iters: 2}
-  validation_cfgs: {validation_episodes: 32}
+  lagrange_cfgs: {lambda_lr: 0.07, pid_kp: 0.2}
+  validation_cfgs: {validation_episodes: 64}
+
+SafetyHopperVelocity-v1:
+  train_cfgs: {total_steps: 3e6}

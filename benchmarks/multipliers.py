@@ -1,0 +1,48 @@
+"""The ablation behind the default multiplier rule: python -m benchmarks.multipliers
+
+Each rule runs at one rate on every task, as a default must. The figures are of the exploring policy over the last third
+of a run, whose mean cost should sit at the limit of 25.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from tabulate import tabulate
+
+from safestep.train import Agent
+from safestep.train.progress import read_progress
+
+TASKS = {"SafetyPointGoal1-v0": 2_000_000, "SafetyHalfCheetahVelocity-v1": 1_500_000}
+RATES = {"PID": 0.15, "SGD": 0.01, "Adam": 0.035}  # ours, the FOCOPS paper's and OmniSafe's
+
+
+def measure(env_id: str, rule: str, seed: int, threads: int | None) -> str:
+    settings = {
+        "seed": seed,
+        "train_cfgs": {"total_steps": TASKS[env_id], "torch_threads": threads},
+        "lagrange_cfgs": {"lambda_optimizer": rule, "lambda_lr": RATES[rule], "pid_kp": 0.3, "cost_margin": 0},
+        "validation_cfgs": {"validation_share": 0},
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        Agent("FOCOPS", env_id, custom_cfgs=settings, out=folder).learn()
+        rows = read_progress(Path(folder))
+    returns, costs = np.array([(row["Metrics/EpRet"], row["Metrics/EpCost"]) for row in rows[-len(rows) // 3 :]]).T
+    return f"{returns.mean():.4g} / {costs.mean():.1f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--threads", type=int)
+    flags = parser.parse_args()
+    rows = [
+        [rule, rate, *(measure(task, rule, flags.seed, flags.threads) for task in TASKS)]
+        for rule, rate in RATES.items()
+    ]
+    print(tabulate(rows, ["Rule", "lambda_lr", *(f"{task}: return / cost" for task in TASKS)], "github"))
+
+
+if __name__ == "__main__":
+    main()

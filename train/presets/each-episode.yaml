@@ -1,0 +1,7 @@
+# Keep the limit in nearly every episode, and not only on average. Export then checks that share too.
+defaults:
+  lagrange_cfgs: {max_over_budget_share: 0.05, lagrangian_upper_bound: 50}
+  validation_cfgs: {validation_episodes: 256}
+
+Safety*Velocity-v1:
+  lagrange_cfgs: {max_over_budget_share: 0.01}
