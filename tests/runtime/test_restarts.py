@@ -83,7 +83,7 @@ def test_a_power_cut_leaves_the_exact_sum_or_a_spent_budget(policy, log_dir, tmp
 
 
 def test_cost_that_a_stalled_recorder_never_heard_of_leaves_the_budget_spent(policy, log_dir, running, monkeypatch):
-    monkeypatch.setattr("safestep.runtime.outbox.PIPE_BYTES", 4096)
+    monkeypatch.setattr("safestep.runtime.outbox.PIPE_BYTES", 32768)
     monkeypatch.setattr("safestep.runtime.outbox.MAX_BACKLOG_BYTES", 10_000)
     with running() as controller:
         os.kill(recorder := controller.status()["recorder_pid"], signal.SIGSTOP)
