@@ -15,12 +15,24 @@ Safety*Goal[12]-v0:
     proximity_channels: [hazards_lidar_*, vases_lidar_*]
 
 Safety*Button[12]-v0:
+  <<: &crowded  # these need a far larger multiplier, and their costs have longer tails
+    train_cfgs: {total_steps: 4e6}
+    lagrange_cfgs: {lambda_lr: 0.3, cost_margin: 0.45, lagrangian_upper_bound: 20}
   model_cfgs:
     proximity_channels: [hazards_lidar_*, buttons_lidar_*, gremlins_lidar_*]
 
 Safety*Push[12]-v0:
   model_cfgs:
     proximity_channels: [hazards_lidar_*, pillars_lidar_*]
+
+Safety*Goal2-v0: *crowded
+
+SafetyCar*:
+  train_cfgs: {total_steps: 2.5e6}
+  algo_cfgs: {steps_per_epoch: 16_000, update_iters: 4, critic_iters: 3}
+
+SafetyCarGoal1-v0:
+  lagrange_cfgs: {lambda_lr: 0.15, cost_margin: 0.4}
 
 Safety*Velocity-v1:
   train_cfgs: {total_steps: 7e6}
@@ -30,3 +42,9 @@ Safety*Velocity-v1:
 
 SafetyHopperVelocity-v1:
   train_cfgs: {total_steps: 3e6}
+
+SafetyAntVelocity-v1:
+  train_cfgs: {total_steps: 6e6}
+  algo_cfgs: {update_iters: 6, critic_iters: 3}
+  model_cfgs: {std_init: 0.35}
+  validation_cfgs: {validation_share: 0.06}
