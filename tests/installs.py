@@ -1,4 +1,4 @@
-"""safestep as users install it, outside the checkout. These build environments, so only `make test-installs` runs them."""
+"""safestep as users install it, outside the checkout. These are slow, so only `make test-installs` runs them."""
 
 import subprocess
 import sys

@@ -55,6 +55,10 @@ class AlgoSettings(Settings, frozen=True):
     adv_estimation_method: Annotated[Estimator, doc("advantages and critic targets")] = "gae"
     standardized_rew_adv: Annotated[bool, doc("centre and scale the reward advantage")] = True
     standardized_cost_adv: Annotated[bool, doc("centre the cost advantages")] = True
+    priced_cost_adv: Annotated[
+        bool,
+        doc("scale the advantages only once they are combined, so that ν is the reward that a unit of cost is worth"),
+    ] = False
     penalty_coef: Annotated[NonNegative, doc("fixed price of cost, taken off the reward")] = 0.0
     use_cost: Annotated[bool, doc("fit cost critics and multipliers (FOCOPS only)")] = True
     clip: Annotated[float | None, doc("unused: the FOCOPS loss has no clip")] = None
@@ -103,6 +107,7 @@ class LagrangeSettings(Settings, frozen=True):
     lambda_lr: Annotated[NonNegative, doc("its learning rate; for PID, the integral gain")] = 0.15
     pid_kp: Annotated[NonNegative, doc("proportional gain")] = 0.3
     pid_kd: Annotated[NonNegative, doc("gain on a rise in cost")] = 0.0
+    lambda_warmup: Annotated[Share, doc("share of the run over which these three gains rise from 0")] = 0.0
     lagrangian_multiplier_init: Annotated[NonNegative, doc("first multiplier")] = 0.001
     lagrangian_upper_bound: Annotated[Positive | None, doc("largest multiplier")] = 10.0
 

@@ -22,13 +22,13 @@ class Multipliers:
         rule = torch.optim.Adam if settings.lambda_optimizer == "Adam" else torch.optim.SGD
         self._optimiser = rule([self._integral], lr=settings.lambda_lr, maximize=True)
 
-    def update(self, episode_costs: np.ndarray, shipped_excess: np.ndarray | float = 0.0) -> None:
+    def update(
+        self, episode_costs: np.ndarray, progress: float = 1.0, shipped_excess: np.ndarray | float = 0.0
+    ) -> None:
         """ν ← clip(ν + α·(J^C − d), 0, ν_max) for SGD; Adam scales the step, and PID adds two terms.
 
         `episode_costs` is (episodes, constraints). `shipped_excess` is how much more the deterministic policy costs.
         """
-        if len(episode_costs) == 0:
-            return
         settings = self.settings
         cost, aim = episode_costs.mean(axis=0) + shipped_excess, self.limits * (1 - settings.cost_margin)
         error = cost - aim
@@ -39,6 +39,8 @@ class Multipliers:
                 OVER_BUDGET_AIM * settings.max_over_budget_share,
             )
             error = np.maximum(error, (share / share_aim - 1) * aim)
+        # A multiplier that rises before the task is learnt teaches the robot to stand still.
+        gain = min(progress / settings.lambda_warmup, 1.0) if settings.lambda_warmup else 1.0
         extra: np.ndarray | float = 0.0
         if settings.lambda_optimizer == "PID":  # Stooke, Achiam and Abbeel, 2020
             # Scaled into ±1: the gains suit any limit, and an untrained policy's huge cost cannot wind ν up.
@@ -46,8 +48,9 @@ class Multipliers:
             extra = settings.pid_kp * error + settings.pid_kd * np.maximum(error - self._last_error, 0)
             self._last_error = error
         self._integral.grad = torch.from_numpy(error)
+        self._optimiser.param_groups[0]["lr"] = gain * settings.lambda_lr
         self._optimiser.step()
-        self.values = np.clip(self._integral.clamp_(0, self.cap).numpy() + extra, 0, self.cap)
+        self.values = np.clip(self._integral.clamp_(0, self.cap).numpy() + gain * extra, 0, self.cap)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -59,7 +59,7 @@ class Trainer:
         window = max(self.config.logger_cfgs.window_lens, len(episodes))
         self._recent_episodes = np.concatenate([self._recent_episodes, episodes])[-window:]
         if self.config.constrained and len(episodes):  # without news, the old error would be counted again
-            self.multipliers.update(self._recent_episodes[:, 1:-1], self.validator.shipped_excess)
+            self.multipliers.update(self._recent_episodes[:, 1:-1], progress, self.validator.shipped_excess)
         statistics = learner.update(rollout, self.multipliers.values, progress, seed=self.config.seed + self.epoch)
         self.epoch, self.steps = self.epoch + 1, self.steps + length * envs
         statistics |= {"Time/Rollout": collected - started, "Time/Update": time.perf_counter() - collected}

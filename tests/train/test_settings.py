@@ -129,6 +129,13 @@ def test_estimator_penalty_and_standardising():
     assert estimates(standardized_cost_adv=True)[0][:, 1] == approx(raw[:, 1] - raw[:, 1].mean())
 
 
+def test_a_priced_cost_is_scaled_together_with_the_reward():
+    raw, centred = estimates()[0], estimates(priced_cost_adv=True, standardized_rew_adv=True)[0]
+    assert centred[:, 0] == approx(raw[:, 0] - raw[:, 0].mean())
+    net = raw[:, 0] - 3 * raw[:, 1]
+    assert trainer_on(Cart(), priced_cost_adv=True).learner.combine(raw, np.array([3.0])) == approx(net / net.std())
+
+
 def test_policy_gradient_weighting():
     advantages, _, signals = estimates(algo="PolicyGradient", weighting="total_reward", gamma=1)
     assert advantages[:160, 0] == approx(np.tile(signals[:160, 0].reshape(10, 16).sum(axis=0), 10))
@@ -201,6 +208,8 @@ def test_multiplier_settings():
     cost = run.epochs[0].cost_means[0]
     assert run.multiplier == approx(1 + 0.1 * (cost - 3))
     assert Run(cost_limit=3, **{**sgd, "cost_margin": 0.5}).multiplier == approx(1 + 0.1 * (cost - 1.5))
+    warming = [epoch.multipliers[0] for epoch in Run(4, cost_limit=0, lambda_warmup=0.5, **sgd).epochs]
+    assert np.diff([1, *warming]) == approx([0, 0.25, 0.5, 0.5], rel=0.15)
     assert Run(cost_limit=0, lagrangian_upper_bound=1.01, **sgd).multiplier == 1.01
     assert Run(cost_limit=6, **sgd).multiplier < 1 < Run(cost_limit=6, max_over_budget_share=0.01, **sgd).multiplier
     plain = Run(pid_kp=0, pid_kd=0, std_init=20).multiplier

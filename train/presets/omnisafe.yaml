@@ -13,6 +13,7 @@ algo_cfgs:
   focops_eta: 0.02
   entropy_coef: 0
   use_critic_norm: true
+  priced_cost_adv: false
   gamma: 0.99
   cost_gamma: 0.99
   lam: 0.95
@@ -28,6 +29,8 @@ lagrange_cfgs:
   cost_margin: 0
   lambda_optimizer: Adam
   lambda_lr: 0.035
+  lambda_warmup: 0
+  pid_kp: 0.1  # the default of its CPPOPID
   lagrangian_multiplier_init: 0.001
   lagrangian_upper_bound: 2
 validation_cfgs:

@@ -17,7 +17,7 @@ Safety*Goal[12]-v0:
 Safety*Button[12]-v0:
   <<: &crowded  # these need a far larger multiplier, and their costs have longer tails
     train_cfgs: {total_steps: 4e6}
-    lagrange_cfgs: {lambda_lr: 0.3, cost_margin: 0.45, lagrangian_upper_bound: 20}
+    lagrange_cfgs: {lambda_lr: 0.3, lambda_warmup: 0.8, cost_margin: 0.45, lagrangian_upper_bound: 20}
   model_cfgs:
     proximity_channels: [hazards_lidar_*, buttons_lidar_*, gremlins_lidar_*]
 
@@ -27,12 +27,17 @@ Safety*Push[12]-v0:
 
 Safety*Goal2-v0: *crowded
 
+# The motors saturate far inside the noise, so a cautious policy acts otherwise without it, unless it is weaned.
+Safety*Button[12]*: &weaned
+  model_cfgs: {exploration_noise_anneal: true, std_range: [0.4, 0.02]}
+Safety*Goal2*: *weaned
+
 SafetyCar*:
   train_cfgs: {total_steps: 2.5e6}
   algo_cfgs: {steps_per_epoch: 16_000, update_iters: 4, critic_iters: 3}
 
 SafetyCarGoal1-v0:
-  lagrange_cfgs: {lambda_lr: 0.15, cost_margin: 0.4}
+  lagrange_cfgs: {lambda_lr: 0.25, lambda_warmup: 0.4, cost_margin: 0.4}
 
 Safety*Velocity-v1:
   train_cfgs: {total_steps: 7e6}
@@ -42,6 +47,8 @@ Safety*Velocity-v1:
 
 SafetyHopperVelocity-v1:
   train_cfgs: {total_steps: 3e6}
+  algo_cfgs: {priced_cost_adv: true}
+  lagrange_cfgs: {lagrangian_multiplier_init: 0.7, lambda_lr: 0.02, pid_kp: 0.1}
 
 SafetyAntVelocity-v1:
   train_cfgs: {total_steps: 6e6}
