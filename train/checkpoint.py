@@ -63,9 +63,9 @@ def weights_of(state: dict[str, Any], module: str) -> dict[str, torch.Tensor]:
     return {name.removeprefix(f"{module}."): value for name, value in weights if name.startswith(f"{module}.")}
 
 
-def ship(actor: Actor, normaliser: Normaliser, info: EnvInfo) -> ShippedActor:
+def ship(actor: Actor, normaliser: Normaliser, action_map: ActionMap) -> ShippedActor:
     mean, std, clip, power = normaliser.frozen()
-    return ShippedActor(mean, std, clip, actor.network, ActionMap(info.actions, info.discrete), power).eval()
+    return ShippedActor(mean, std, clip, actor.network, action_map, power).eval()
 
 
 def load_trained(path: str | Path) -> TrainedPolicy:
@@ -82,7 +82,7 @@ def load_trained(path: str | Path) -> TrainedPolicy:
     seen = zip(info.observations, normaliser.low.tolist(), normaliser.high.tolist(), strict=True)
     observations = tuple(msgspec.structs.replace(channel, low=low, high=high) for channel, low, high in seen)
     return TrainedPolicy(
-        actor=ship(actor, normaliser, info),
+        actor=ship(actor, normaliser, ActionMap(info.actions, info.discrete, config.model_cfgs.action_gains)),
         env_options=config.env_cfgs.options,
         env_info=msgspec.structs.replace(info, observations=observations),
         cost_limits=tuple(state["cost_limits"]),

@@ -55,10 +55,6 @@ class AlgoSettings(Settings, frozen=True):
     adv_estimation_method: Annotated[Estimator, doc("advantages and critic targets")] = "gae"
     standardized_rew_adv: Annotated[bool, doc("centre and scale the reward advantage")] = True
     standardized_cost_adv: Annotated[bool, doc("centre the cost advantages")] = True
-    priced_cost_adv: Annotated[
-        bool,
-        doc("scale the advantages only once they are combined, so that ν is the reward that a unit of cost is worth"),
-    ] = False
     penalty_coef: Annotated[NonNegative, doc("fixed price of cost, taken off the reward")] = 0.0
     use_cost: Annotated[bool, doc("fit cost critics and multipliers (FOCOPS only)")] = True
     clip: Annotated[float | None, doc("unused: the FOCOPS loss has no clip")] = None
@@ -88,6 +84,9 @@ class ModelSettings(Settings, frozen=True):
     std_init: Annotated[Positive, doc("first standard deviation of the actions, whose bounds are ±1")] = 0.6
     exploration_noise_anneal: Annotated[bool, doc("set that deviation from std_range instead of learning it")] = False
     std_range: Annotated[tuple[Positive, Positive], doc("first and last deviation")] = (0.5, 0.1)
+    action_gains: Annotated[
+        tuple[Positive, ...], doc("for each action, the share of its range that the network's ±1 spans; unset: all")
+    ] = ()
     proximity_channels: Annotated[
         tuple[str, ...], doc("patterns of observations that rise from 0 to 1 as an obstacle nears, to be sharpened")
     ] = ()

@@ -72,7 +72,7 @@ class Learner:
             everywhere = torch.cat([observation, self._standardise(rollout.final_observation)])
             values = torch.stack(list(pool.map(partial(_predict, rows=everywhere), self.critics)), dim=1)
             advantages, targets = self.estimate(rollout, values.cpu().numpy())
-            advantage = self._tensor(self.combine(advantages, multipliers[: len(self.critics) - 1]))
+            advantage = self._tensor(combine_advantages(advantages, multipliers[: len(self.critics) - 1]))
             observation = observation[: len(action)]
             actor_fit = pool.submit(self._fit_actor, observation, action, advantage, seed)
             critic_losses = list(
@@ -126,13 +126,9 @@ class Learner:
         advantages = _rows(advantages)
         mean, variance = self.team.moments(advantages)
         advantages = advantages - mean * ([algo.standardized_rew_adv] + [algo.standardized_cost_adv] * costs)
-        if algo.standardized_rew_adv and not algo.priced_cost_adv:
+        if algo.standardized_rew_adv:
             advantages[:, 0] /= np.sqrt(variance[0]) + 1e-8
         return advantages, _rows(targets)
-
-    def combine(self, advantages: np.ndarray, multipliers: np.ndarray) -> np.ndarray:
-        combined = combine_advantages(advantages, multipliers)
-        return combined / (np.sqrt(self.team.moments(combined)[1]) + 1e-8) if self.algo.priced_cost_adv else combined
 
     def _fit_actor(self, observation: Tensor, action: Tensor, advantage: Tensor, seed: int) -> dict[str, float]:
         actor, algo = self.actor, self.algo

@@ -29,10 +29,9 @@ class Rollout:
 class Collector:
     """Steps `env`, carrying unfinished episodes from one epoch into the next."""
 
-    def __init__(self, env: BatchEnv, rng: np.random.Generator) -> None:
-        self.env, self._rng = env, rng
+    def __init__(self, env: BatchEnv, action_map: ActionMap, rng: np.random.Generator) -> None:
+        self.env, self.action_map, self._rng = env, action_map, rng
         self._generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
-        self._action_map = ActionMap(env.info.actions, env.info.discrete)
         self._observation = env.reset(rng)
         self._episode = np.zeros((env.num_envs, len(env.info.cost_names) + 2))
 
@@ -49,7 +48,7 @@ class Collector:
         observation[0] = self._observation
         for t in range(steps):
             sample = actor.sample(standardise(torch.from_numpy(observation[t]), *units), self._generator)
-            step = self.env.step(self._action_map.forward(sample).numpy())
+            step = self.env.step(self.action_map.forward(sample).numpy())
             action[t], observation[t + 1] = sample.numpy(), step.observation
             signals[t, :, 0], signals[t, :, 1:], earlier_reward[t] = step.reward, step.cost, self._episode[:, 0]
             self._episode[:, :-1] += signals[t]

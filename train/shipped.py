@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from safestep.runtime.errors import InputError
 from safestep.runtime.manifest import Channel
 from safestep.sim.interface import EnvInfo, EnvOptions
 
@@ -16,22 +17,29 @@ def standardise(observation: Tensor, mean: Tensor, std: Tensor, clip: float, pow
 
 
 class ActionMap(nn.Module):
-    """From the network's units to the actuators': ±1 to the bounds, or a choice's index to its number."""
+    """From the network's units to the actuators': ±1/gain to the bounds, or a choice's index to its number."""
 
     low: Tensor
     high: Tensor
+    scale: Tensor
 
-    def __init__(self, actions: tuple[Channel, ...], discrete: bool) -> None:
+    def __init__(self, actions: tuple[Channel, ...], discrete: bool, gains: tuple[float, ...] = ()) -> None:
         super().__init__()
+        if gains and (discrete or len(gains) != len(actions)):
+            needed = (
+                "none for discrete actions" if discrete else f"one for each action, of which there are {len(actions)}"
+            )
+            raise InputError(f"action_gains has {len(gains)} values: give {needed}")
         self.discrete = discrete
         self.register_buffer("low", torch.tensor([action.low for action in actions], dtype=torch.float32))
         self.register_buffer("high", torch.tensor([action.high for action in actions], dtype=torch.float32))
+        self.register_buffer("scale", (self.high - self.low) / 2 * torch.tensor(gains or 1.0))
 
     def forward(self, action: Tensor) -> Tensor:
         if self.discrete:
             return action + self.low
         # Clipped last, so that rounding cannot leave the bounds.
-        scaled = action * ((self.high - self.low) / 2) + (self.high + self.low) / 2
+        scaled = action * self.scale + (self.high + self.low) / 2
         return torch.minimum(torch.maximum(scaled, self.low), self.high)
 
 

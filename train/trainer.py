@@ -22,6 +22,7 @@ from safestep.train.learner import Learner
 from safestep.train.multipliers import Multipliers
 from safestep.train.progress import Epoch
 from safestep.train.rollout import Collector
+from safestep.train.shipped import ActionMap
 from safestep.train.team import Team
 from safestep.train.validation import Validator
 
@@ -37,7 +38,8 @@ class Trainer:
         self.limits = _cost_limits(config.lagrange_cfgs.cost_limit, env.info)
         self.learner = Learner(config, env.info, team, device, threads)
         self.multipliers = Multipliers(config.lagrange_cfgs, self.limits)
-        self.collector = Collector(env, random_stream(Purpose.TRAINING, config.seed, team.rank))
+        action_map = ActionMap(env.info.actions, env.info.discrete, config.model_cfgs.action_gains)
+        self.collector = Collector(env, action_map, random_stream(Purpose.TRAINING, config.seed, team.rank))
         self.validator = Validator(config, env, self.limits, team)
         self.epoch = self.steps = 0
         self._recent_episodes = np.empty((0, len(self.limits) + 2))
@@ -68,7 +70,7 @@ class Trainer:
         validation = None
         if self.validator.is_due(progress, self.progress):
             under_way = self.collector.state_dict()
-            actor = ship(learner.explorer(progress), learner.normaliser, self.info)
+            actor = ship(learner.explorer(progress), learner.normaliser, self.collector.action_map)
             validation = self.validator.validate(actor, self.epoch, means[1:-1])
             self.collector.load_state_dict(under_way)
         multipliers = self.multipliers.values * self.config.constrained

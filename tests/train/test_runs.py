@@ -113,7 +113,7 @@ def test_a_multiplier_stuck_at_its_cap_is_reported_once(tmp_path, capsys):
 
 def test_best_is_the_highest_return_that_held_the_limit():
     trainer = trainer_on(Cart(), cost_limit=5, validation_episodes=16)
-    actor = ship(trainer.learner.actor, trainer.learner.normaliser, trainer.info)
+    actor = ship(trainer.learner.actor, trainer.learner.normaliser, trainer.collector.action_map)
     weight, bias = (parameter.detach() for parameter in actor.network[-1].parameters())
     weight.zero_()
     verdicts = []

@@ -106,6 +106,18 @@ def test_proximity_channels():
         Run(proximity_channels=["lidar_*"])
 
 
+def test_action_gains_scale_what_explores_and_what_ships(tmp_path):
+    large, small = (np.array(Run(std_init=0.1, action_gains=gains).cart.actions_seen[0]) for gains in ([0.2], [0.05]))
+    assert small - 0.5 == approx((large - 0.5) / 4, abs=1e-6)  # about the middle of the range
+    folders = [learn(tmp_path / str(gain), actor_lr=0, total_steps=4, action_gains=[gain] * 6) for gain in (1, 0.1)]
+    large, small = (load_trained(folder).actor.act(np.zeros((1, 17), np.float32)) for folder in folders)
+    assert small == approx(0.1 * large)
+    with pytest.raises(InputError, match="has 2 values: give one for each action, of which there are 1"):
+        Run(action_gains=[1, 1])
+    with pytest.raises(InputError, match="none for discrete actions"):
+        trainer_on(Tabular(1), action_gains=[1])
+
+
 @pytest.mark.parametrize(("setting", "column"), [("reward_normalize", 0), ("cost_normalize", 1)])
 def test_signal_normalisers(setting, column):
     _, targets, signals = estimates(gamma=0, cost_gamma=0, **{setting: True})
@@ -127,13 +139,6 @@ def test_estimator_penalty_and_standardising():
     raw = estimates()[0]
     assert estimates(standardized_rew_adv=True)[0][:, 0] == approx((raw[:, 0] - raw[:, 0].mean()) / raw[:, 0].std())
     assert estimates(standardized_cost_adv=True)[0][:, 1] == approx(raw[:, 1] - raw[:, 1].mean())
-
-
-def test_a_priced_cost_is_scaled_together_with_the_reward():
-    raw, centred = estimates()[0], estimates(priced_cost_adv=True, standardized_rew_adv=True)[0]
-    assert centred[:, 0] == approx(raw[:, 0] - raw[:, 0].mean())
-    net = raw[:, 0] - 3 * raw[:, 1]
-    assert trainer_on(Cart(), priced_cost_adv=True).learner.combine(raw, np.array([3.0])) == approx(net / net.std())
 
 
 def test_policy_gradient_weighting():

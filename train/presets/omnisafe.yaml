@@ -13,13 +13,13 @@ algo_cfgs:
   focops_eta: 0.02
   entropy_coef: 0
   use_critic_norm: true
-  priced_cost_adv: false
   gamma: 0.99
   cost_gamma: 0.99
   lam: 0.95
   lam_c: 0.95
 model_cfgs:
   std_init: 1
+  action_gains: []
   proximity_channels: []
   exploration_noise_anneal: false
   std_range: [0.5, 0.1]

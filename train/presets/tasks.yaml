@@ -15,9 +15,6 @@ Safety*Goal[12]-v0:
     proximity_channels: [hazards_lidar_*, vases_lidar_*]
 
 Safety*Button[12]-v0:
-  <<: &crowded  # these need a far larger multiplier, and their costs have longer tails
-    train_cfgs: {total_steps: 4e6}
-    lagrange_cfgs: {lambda_lr: 0.3, lambda_warmup: 0.8, cost_margin: 0.45, lagrangian_upper_bound: 20}
   model_cfgs:
     proximity_channels: [hazards_lidar_*, buttons_lidar_*, gremlins_lidar_*]
 
@@ -25,33 +22,42 @@ Safety*Push[12]-v0:
   model_cfgs:
     proximity_channels: [hazards_lidar_*, pillars_lidar_*]
 
-Safety*Goal2-v0: *crowded
+# Crowded arenas need a far larger multiplier, their costs have longer tails, and the robot must be able to creep.
+SafetyPointButton[12]-v0: &crowded
+  train_cfgs: {total_steps: 4e6, vector_env_nums: 128}
+  model_cfgs: {action_gains: [0.05, 1]}
+  lagrange_cfgs: {lambda_lr: 0.5, lambda_warmup: 0.4, cost_margin: 0.42, lagrangian_upper_bound: 20}
+  validation_cfgs: {validation_share: 0.13, validation_episodes: 256}
+SafetyPointGoal2-v0: *crowded
 
-# The motors saturate far inside the noise, so a cautious policy acts otherwise without it, unless it is weaned.
-Safety*Button[12]*: &weaned
-  model_cfgs: {exploration_noise_anneal: true, std_range: [0.4, 0.02]}
-Safety*Goal2*: *weaned
-
-SafetyCar*:
-  train_cfgs: {total_steps: 2.5e6}
-  algo_cfgs: {steps_per_epoch: 16_000, update_iters: 4, critic_iters: 3}
+SafetyCar[GBP]*-v0:
+  train_cfgs: {total_steps: 1.6e6}
+  algo_cfgs: {steps_per_epoch: 16_000, update_iters: 5, critic_iters: 4}
+  model_cfgs: {action_gains: [0.02, 0.02]}
+  lagrange_cfgs: {lambda_lr: 0.8, lambda_warmup: 0.3, cost_margin: 0.5, lagrangian_upper_bound: 20}
 
 SafetyCarGoal1-v0:
-  lagrange_cfgs: {lambda_lr: 0.25, lambda_warmup: 0.4, cost_margin: 0.4}
+  lagrange_cfgs: {lambda_lr: 0.25, lambda_warmup: 0.4, cost_margin: 0.35}
 
 Safety*Velocity-v1:
-  train_cfgs: {total_steps: 7e6}
-  algo_cfgs: {steps_per_epoch: 16_000, critic_iters: 2}
-  lagrange_cfgs: {lambda_lr: 0.07, pid_kp: 0.2}
+  train_cfgs: {total_steps: 5e6}
+  algo_cfgs: {steps_per_epoch: 16_000, update_iters: 5, critic_iters: 4, focops_lam: 0.4}
+  lagrange_cfgs: {lambda_lr: 0.2, pid_kp: 0.6}
   validation_cfgs: {validation_episodes: 64}
-
-SafetyHopperVelocity-v1:
-  train_cfgs: {total_steps: 3e6}
-  algo_cfgs: {priced_cost_adv: true}
-  lagrange_cfgs: {lagrangian_multiplier_init: 0.7, lambda_lr: 0.02, pid_kp: 0.1}
 
 SafetyAntVelocity-v1:
   train_cfgs: {total_steps: 6e6}
-  algo_cfgs: {update_iters: 6, critic_iters: 3}
+  algo_cfgs: {update_iters: 6, critic_iters: 3, focops_lam: 0.5}
   model_cfgs: {std_init: 0.35}
+  lagrange_cfgs: {lambda_lr: 0.07, pid_kp: 0.2}
   validation_cfgs: {validation_share: 0.06}
+
+SafetyHumanoidVelocity-v1:
+  algo_cfgs: {critic_iters: 3, target_kl: 0.1, focops_eta: 0.25, focops_lam: 0.3}
+  lagrange_cfgs: {lambda_lr: 0.07, pid_kp: 0.3}
+  validation_cfgs: {validation_share: 0.06}
+
+# A stroke pays only many steps later.
+SafetySwimmerVelocity-v1:
+  train_cfgs: {total_steps: 2e6, vector_env_nums: 16}
+  algo_cfgs: {gamma: 0.999, lam: 0.98}
