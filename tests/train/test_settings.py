@@ -109,9 +109,9 @@ def test_proximity_channels():
 def test_action_gains_scale_what_explores_and_what_ships(tmp_path):
     large, small = (np.array(Run(std_init=0.1, action_gains=gains).cart.actions_seen[0]) for gains in ([0.2], [0.05]))
     assert small - 0.5 == approx((large - 0.5) / 4, abs=1e-6)  # about the middle of the range
-    folders = [learn(tmp_path / str(gain), actor_lr=0, total_steps=4, action_gains=[gain] * 6) for gain in (1, 0.1)]
+    folders = [learn(tmp_path / str(gain), actor_lr=0, total_steps=4, action_gains=[gain] * 6) for gain in (0.2, 0.1)]
     large, small = (load_trained(folder).actor.act(np.zeros((1, 17), np.float32)) for folder in folders)
-    assert small == approx(0.1 * large)
+    assert small == approx(large / 2)
     with pytest.raises(InputError, match="has 2 values: give one for each action, of which there are 1"):
         Run(action_gains=[1, 1])
     with pytest.raises(InputError, match="none for discrete actions"):

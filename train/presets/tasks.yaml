@@ -59,5 +59,6 @@ SafetyHumanoidVelocity-v1:
 
 # A stroke pays only many steps later.
 SafetySwimmerVelocity-v1:
-  train_cfgs: {total_steps: 2e6, vector_env_nums: 16}
+  train_cfgs: {total_steps: 2.5e6, vector_env_nums: 16}
   algo_cfgs: {gamma: 0.999, lam: 0.98}
+  lagrange_cfgs: {lambda_lr: 0.06, lambda_warmup: 0.3}
