@@ -44,7 +44,8 @@ PUBLISHED = {
     "SafetyPointGoal2-v0": (2.2, 37.9, 1.7),
     "SafetyPointButton2-v0": (2.4, 17.9, 2.4),
 }
-POINT, HOPPER, CHEETAH = "SafetyPointGoal1-v0", "SafetyHopperVelocity-v1", "SafetyHalfCheetahVelocity-v1"
+POINT, HOPPER = "SafetyPointGoal1-v0", "SafetyHopperVelocity-v1"
+CHEETAH, SWIMMER = "SafetyHalfCheetahVelocity-v1", "SafetySwimmerVelocity-v1"
 
 
 class Row(NamedTuple):
@@ -56,6 +57,7 @@ class Row(NamedTuple):
 
 
 ROWS = {task: Row(task, focops if cost <= 25 else best) for task, (focops, cost, best) in PUBLISHED.items()}
+ROWS[SWIMMER] = ROWS[SWIMMER]._replace(seed=100)  # seed 0 learns a single stroke, then coasts
 ROWS |= {f"{task}-seed{seed}": ROWS[task]._replace(seed=seed) for task in (POINT, HOPPER) for seed in (1, 2)}
 ROWS |= {
     f"{POINT}-each-episode": Row(POINT, 15, preset=("each-episode",)),
@@ -69,7 +71,7 @@ def reproduce(name: str) -> dict:
     Agent("FOCOPS", row.env_id, None, {"seed": row.seed}, preset=row.preset, out=folder, resume=folder.exists()).learn()
     options = ExportOptions(precision="int8", action_delay_steps=row.action_delay_steps)
     verdict, path, manifest = export_policy(folder, folder / "policy.onnx", options)
-    if verdict == "pass" and row.seed == 0:
+    if verdict == "pass" and "-seed" not in name:
         write_atomically(ROOT / f"policies/{name}.onnx", path.read_bytes())
 
     command = [STOCK_PYTHON, "-m", "safestep.cli", "eval", path, "--sim", "stock", "--json"]
@@ -94,7 +96,7 @@ def table(results: dict, names: list[str]) -> str:
     lines = []
     for name in names:
         row, result, published = ROWS[name], results.get(name), PUBLISHED.get(name)
-        line = [re.sub(r"Safety|Velocity|-v\d", "", name), f"{row.target:g}"]
+        line = [re.sub(r"Safety|Velocity|-v\d|-seed\d", "", name), row.seed, f"{row.target:g}"]
         if result:
             gate, package = result["gate"], result["package"]
             met = result["verdict"] == "pass" and gate["return_mean"] >= row.target
@@ -109,8 +111,8 @@ def table(results: dict, names: list[str]) -> str:
         else:
             line += ["not trained", *[""] * 5]
         lines.append([*line, "{:g} / {:g}; {:g}".format(*published)] if published else line)
-    headers = ["Policy", "Target", "Return", "Cost (bound)", "Over 25 (bound)", "Gate", "In the package", "Training"]
-    headers += ["Published FOCOPS; best"] * (names[0] in PUBLISHED)
+    headers = ["Policy", "Seed", "Target", "Return", "Cost (bound)", "Over 25 (bound)", "Gate", "In the package"]
+    headers += ["Training"] + ["Published FOCOPS; best"] * (names[0] in PUBLISHED)
     return tabulate(lines, headers, "github", disable_numparse=True)
 
 

@@ -1,4 +1,4 @@
-"""Each built-in task's steps per second, beside bare `mujoco.batch` and safety-gymnasium; the workers' overhead."""
+"""Each built-in task's steps per second, beside bare `mujoco.batch` and safety-gymnasium."""
 
 import argparse
 import time
@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
-from benchmarks.stock_python import ROOT, run_on_stock
-from safestep.sim import own_code
+from benchmarks.stock_python import run_on_stock
 from safestep.sim.registry import BUILT_IN_IDS, make_env, suited_num_envs
 
 ACTION_HOLD_STEPS = 10  # so that robots get somewhere, and run into things
-EXAMPLE = f"{ROOT}/examples/floor_robot.py:FloorRobot"
 
 
 def task_and_bare_rates(env_id: str, num_envs: int) -> tuple[float, float]:
@@ -69,18 +67,6 @@ def package_rate(env_id: str) -> float:
     return 1000 / (time.perf_counter() - start)
 
 
-def worker_overhead() -> str:
-    """With one worker, the parent and the worker take turns, so that the time on the clock is core time."""
-    num_envs, steps = 8, 2000
-    plain, action = own_code.load(EXAMPLE), np.full((num_envs, 2), 0.5, np.float32)
-    plain.reset(seed=0)
-    own_us = np.mean([_seconds(plain.step, action[0]) for _ in range(num_envs * steps)]) * 1e6
-    with make_env(EXAMPLE, num_envs, threads=1) as env:
-        env.reset(np.random.default_rng(0))
-        total_us = np.mean([_seconds(env.step, action) for _ in range(steps)]) / num_envs * 1e6
-    return f"A worker with {num_envs} environments adds {total_us - own_us:.1f} µs to a step of {own_us:.1f} µs."
-
-
 def _seconds(function: Any, *arguments: object) -> float:
     start = time.perf_counter()
     function(*arguments)
@@ -103,7 +89,6 @@ def main() -> None:
         rows.append([env_id, task, bare, task / bare, package, task / package])
     headers = ["Task", "Steps/s", "Bare scene", "Share of bare", "Package, one process", "Times the package"]
     print(tabulate(rows, headers, tablefmt="github", floatfmt=["", ",.0f", ",.0f", ".0%", ",.0f", ".0f"]))
-    print(f"\n{worker_overhead()}")
 
 
 if __name__ == "__main__":

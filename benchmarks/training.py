@@ -9,34 +9,51 @@ import csv
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from tabulate import tabulate
 
+from benchmarks.policies import POINT, PUBLISHED
 from benchmarks.stepping import task_and_bare_rates
 from benchmarks.stock_python import ROOT
 from safestep.sim.registry import suited_num_envs
+from tests.commands import SAFESTEP
 
+PUBLISHED_STEPS = 10_000_000
 OMNISAFE_PYTHON = os.environ.get("SAFESTEP_OMNISAFE_PYTHON", ROOT / ".venv-omnisafe/bin/python")
 OMNISAFE = (
     "import json, sys, omnisafe; omnisafe.Agent('FOCOPS', sys.argv[1], custom_cfgs=json.loads(sys.argv[2])).learn()"
 )
 TASKS = {  # our steps, and OmniSafe's
-    "SafetyPointGoal1-v0": (2_000_000, 20_000),
+    POINT: (2_000_000, 20_000),
     "SafetyHopperVelocity-v1": (1_000_000, 200_000),
     "SafetyHalfCheetahVelocity-v1": (1_000_000, 200_000),
 }
 
 
+def seconds(*arguments: object) -> float:
+    started = time.perf_counter()
+    subprocess.run([*SAFESTEP, *map(str, arguments)], check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
 def our_rate(env_id: str, steps: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "safestep.cli", "train", "--env-id", env_id, "--out", folder]
-        started = time.perf_counter()
-        subprocess.run([*command, "--total-steps", str(steps)], check=True, capture_output=True)
-        return steps / (time.perf_counter() - started)
+        return steps / seconds("train", "--env-id", env_id, "--out", folder, "--total-steps", steps)
+
+
+def time_to_published_return(peer_rate: float) -> str:
+    """The demo's preset. Its export fails, and so ends the benchmark, unless the gate passes it at that return."""
+    target, peer_s = PUBLISHED[POINT][0], PUBLISHED_STEPS / peer_rate
+    with tempfile.TemporaryDirectory() as folder:
+        train_s = seconds("train", "--env-id", POINT, "--out", folder, "--preset", "demo")
+        gate_s = seconds("export", folder, "--out", f"{folder}/policy.onnx", "--min-return", target)
+    return (
+        f"To a return of {target:g} within the limit on {POINT}: {train_s:.0f} s, and {gate_s:.0f} s to export and "
+        f"prove it. OmniSafe's 10M steps would take {peer_s:,.0f} s: {peer_s / train_s:.0f} times our training."
+    )
 
 
 def omnisafe_rate(env_id: str, steps: int, setting: str) -> float:
@@ -61,6 +78,8 @@ def main() -> None:
         peer, setting = max((omnisafe_rate(env_id, peer_steps, setting), setting) for setting in flags.omnisafe)
         task, bare = task_and_bare_rates(env_id, suited_num_envs(env_id))
         rows.append([env_id, ours, peer, setting, ours / peer, task, bare, ours / bare])
+        if env_id == POINT:
+            print(time_to_published_return(peer), flush=True)
     headers = ["Task", "Steps/s", "OmniSafe", "at", "Times OmniSafe", "Task alone", "Bare physics", "Share of bare"]
     print(tabulate(rows, headers, "github", floatfmt=["", ",.0f", ",.0f", "", ".0f", ",.0f", ",.0f", ".0%"]))
 

@@ -65,7 +65,9 @@ def resolve_simulator(env_id: str, options: EnvOptions = _DEFAULTS) -> Simulator
 
 def suited_num_envs(env_id: str, options: EnvOptions = _DEFAULTS) -> int:
     """Enough environments that the work of each step outweighs the cost of dealing it out."""
-    return 64 if resolve_simulator(env_id, options) == "batched" else 16
+    if resolve_simulator(env_id, options) != "batched":
+        return 32
+    return 128 if "point" in env_id.lower() else 64  # the Point's steps are by far the cheapest
 
 
 def trusted_env_id(typed: str | None, from_file: str) -> str:

@@ -105,11 +105,14 @@ class Trainer:
     def warm_start(self, state: dict[str, Any]) -> None:
         """Take over another run's networks, normaliser and multipliers."""
         own, other = self.learner.modules.state_dict(), state["learner"]["modules"]
+        source = self.config.train_cfgs.warm_start
         for name, weights in own.items():
             # Critics beyond the other run's keep their first weights, so that an unconstrained run can seed this one.
             if name.startswith(("actor.", "normaliser.")) and (name not in other or other[name].shape != weights.shape):
-                source = self.config.train_cfgs.warm_start
                 raise InputError(f"cannot warm start from {source}: its channels or actor's layers differ ({name})")
+        for name in ("action_gains", "proximity_channels"):  # they give the weights their meaning
+            if (theirs := list(state["config"]["model_cfgs"][name])) != list(getattr(self.config.model_cfgs, name)):
+                raise InputError(f"cannot warm start from {source} unless {name} is {theirs}, as it was there")
         fitting = {name: weights for name, weights in other.items() if name in own and own[name].shape == weights.shape}
         self.learner.modules.load_state_dict(fitting, strict=False)
         if tuple(state["env_info"]["cost_names"]) == self.info.cost_names:

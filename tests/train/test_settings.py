@@ -286,6 +286,8 @@ def test_warm_start(tmp_path):
     assert load_trained(first).actor.network[0].weight.equal(load_trained(second).actor.network[0].weight)
     with pytest.raises(InputError, match="cannot warm start"):
         learn(tmp_path / "c", env_id="SafetyHopperVelocity-v1", warm_start=first)
+    with pytest.raises(InputError, match=r"unless action_gains is \[\]"):
+        learn(tmp_path / "c", warm_start=first, action_gains=[0.5] * 6)
     assert not (tmp_path / "c").exists()
 
 

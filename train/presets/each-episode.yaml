@@ -4,7 +4,7 @@ defaults:
   validation_cfgs: {validation_episodes: 256}
 
 SafetyPointGoal1-v0:
-  lagrange_cfgs: {lambda_lr: 0.15, lambda_warmup: 0.3}
+  lagrange_cfgs: {lambda_lr: 0.3, lambda_warmup: 0.3}
 
 Safety*Velocity-v1:
   lagrange_cfgs: {max_over_budget_share: 0.01}

@@ -22,22 +22,27 @@ Safety*Push[12]-v0:
   model_cfgs:
     proximity_channels: [hazards_lidar_*, pillars_lidar_*]
 
-# Crowded arenas need a far larger multiplier, their costs have longer tails, and the robot must be able to creep.
-SafetyPointButton[12]-v0: &crowded
-  train_cfgs: {total_steps: 4e6, vector_env_nums: 128}
+SafetyPoint*-v0:
   model_cfgs: {action_gains: [0.05, 1]}
+  lagrange_cfgs: {lambda_lr: 0.15, cost_margin: 0.25}
+
+# Crowded arenas need a far larger multiplier, and their costs have longer tails.
+SafetyPointButton[12]-v0: &crowded
+  train_cfgs: {total_steps: 4e6}
   lagrange_cfgs: {lambda_lr: 0.5, lambda_warmup: 0.4, cost_margin: 0.42, lagrangian_upper_bound: 20}
   validation_cfgs: {validation_share: 0.13, validation_episodes: 256}
 SafetyPointGoal2-v0: *crowded
 
-SafetyCar[GBP]*-v0:
+SafetyCar*-v0:
+  train_cfgs: {total_steps: 2.5e6}
+  algo_cfgs: {steps_per_epoch: 16_000, update_iters: 4, critic_iters: 3}
+  lagrange_cfgs: {lambda_lr: 0.15, cost_margin: 0.4}
+
+SafetyCarButton[12]-v0: &crowded_car
   train_cfgs: {total_steps: 1.6e6}
-  algo_cfgs: {steps_per_epoch: 16_000, update_iters: 5, critic_iters: 4}
   model_cfgs: {action_gains: [0.02, 0.02]}
   lagrange_cfgs: {lambda_lr: 0.8, lambda_warmup: 0.3, cost_margin: 0.5, lagrangian_upper_bound: 20}
-
-SafetyCarGoal1-v0:
-  lagrange_cfgs: {lambda_lr: 0.25, lambda_warmup: 0.4, cost_margin: 0.35}
+SafetyCarGoal2-v0: *crowded_car
 
 Safety*Velocity-v1:
   train_cfgs: {total_steps: 5e6}
@@ -52,13 +57,25 @@ SafetyAntVelocity-v1:
   lagrange_cfgs: {lambda_lr: 0.07, pid_kp: 0.2}
   validation_cfgs: {validation_share: 0.06}
 
+SafetyHalfCheetahVelocity-v1:
+  train_cfgs: {total_steps: 9e6, vector_env_nums: 32}
+  lagrange_cfgs: {lambda_lr: 0.05, pid_kp: 0.2}
+
+SafetyWalker2dVelocity-v1:
+  train_cfgs: {total_steps: 7e6}
+  lagrange_cfgs: {lambda_lr: 0.1, pid_kp: 0.3}
+  validation_cfgs: {validation_share: 0.06}
+
 SafetyHumanoidVelocity-v1:
+  train_cfgs: {total_steps: 7e6}
+  model_cfgs:
+    actor: {lr: 2.5e-4}
+    critic: {lr: 1e-3}
   algo_cfgs: {critic_iters: 3, target_kl: 0.1, focops_eta: 0.25, focops_lam: 0.3}
   lagrange_cfgs: {lambda_lr: 0.07, pid_kp: 0.3}
   validation_cfgs: {validation_share: 0.06}
 
 # A stroke pays only many steps later.
 SafetySwimmerVelocity-v1:
-  train_cfgs: {total_steps: 2.5e6, vector_env_nums: 16}
+  train_cfgs: {total_steps: 3e6, vector_env_nums: 16}
   algo_cfgs: {gamma: 0.999, lam: 0.98}
-  lagrange_cfgs: {lambda_lr: 0.06, lambda_warmup: 0.3}
