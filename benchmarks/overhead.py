@@ -1,6 +1,6 @@
 """Core time that training adds to each step of a Gymnasium environment: python -m benchmarks.overhead
 
-It is the difference between a long `safestep train` and a short one, workers included, less the environment's own steps.
+It is the difference between a long `safestep train` and a short one, workers included, less the environment's steps.
 """
 
 import argparse
@@ -46,7 +46,8 @@ def main():
     if parser.parse_args().package_only:
         import safety_gymnasium
 
-        return print(own_us(safety_gymnasium.make(STOCK_TASK)))
+        print(own_us(safety_gymnasium.make(STOCK_TASK)))
+        return
     cases = [
         ("examples/floor_robot.py", sys.executable, EXAMPLE, own_us(own_code.load(EXAMPLE))),
         (f"{STOCK_TASK}, stock", STOCK_PYTHON, STOCK_TASK, float(run_on_stock("overhead", "--package-only"))),
