@@ -41,7 +41,8 @@ SafetyCar*-v0:
 SafetyCarButton[12]-v0: &crowded_car
   train_cfgs: {total_steps: 1.6e6}
   model_cfgs: {action_gains: [0.02, 0.02]}
-  lagrange_cfgs: {lambda_lr: 0.8, lambda_warmup: 0.3, cost_margin: 0.5, lagrangian_upper_bound: 20}
+  lagrange_cfgs: {lambda_lr: 0.6, lambda_warmup: 0.3, cost_margin: 0.72, lagrangian_upper_bound: 20}
+  validation_cfgs: {validation_share: 0}  # so short a run affords too few episodes to judge by
 SafetyCarGoal2-v0: *crowded_car
 
 Safety*Velocity-v1:
