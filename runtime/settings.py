@@ -75,8 +75,10 @@ def _tidy(kind: inspect.Type, value: Any, where: str) -> Any:
     if isinstance(kind, inspect.Metadata):
         return _tidy(kind.type, value, where)
     if isinstance(kind, inspect.UnionType):
-        if value is None or (kind.includes_none and isinstance(value, str) and value.lower() in ("none", "null")):
+        if kind.includes_none and (value is None or (isinstance(value, str) and value.lower() in ("none", "null"))):
             return None
+        if value is None:
+            raise InputError(f"`{where}` has no value")
         options = [option for option in kind.types if not isinstance(option, inspect.NoneType)]
         return _tidy(next((option for option in options if _fits(option, value)), options[0]), value, where)
     if not _fits(kind, value):

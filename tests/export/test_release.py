@@ -128,6 +128,7 @@ def test_channels_take_names_and_units_from_a_file(run, out, tmp_path):
         ('actions: [hip, "a\\nb", toe]', "one line"),
         ("actions: {3: hip}", "nor an index below 3"),
         ("observations: {rootx_velocty: v}", "Did you mean 'rootx_velocity'"),
+        ("observations:\n  rootx_velocity:", "`observations.rootx_velocity` has no value"),
         ("observations: {5: v, rootx_velocity: w}", "given twice"),
         ("observation: []", "Did you mean 'observations'"),
     ],
