@@ -62,9 +62,11 @@ SafetyHalfCheetahVelocity-v1:
   train_cfgs: {total_steps: 9e6, vector_env_nums: 32}
   lagrange_cfgs: {lambda_lr: 0.05, pid_kp: 0.2}
 
+# With a shorter view, the walker learns to dive forwards and fall.
 SafetyWalker2dVelocity-v1:
-  train_cfgs: {total_steps: 7e6}
-  lagrange_cfgs: {lambda_lr: 0.1, pid_kp: 0.3}
+  train_cfgs: {total_steps: 4.5e6}
+  algo_cfgs: {gamma: 0.997, steps_per_epoch: 12_000, focops_lam: 0.3, target_kl: 0.06}
+  lagrange_cfgs: {lambda_lr: 0.07, pid_kp: 0.3}
   validation_cfgs: {validation_share: 0.06}
 
 SafetyHumanoidVelocity-v1:
