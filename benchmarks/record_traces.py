@@ -105,7 +105,9 @@ class NavigationProbe:
             action = 0.03 * action / max(1, np.abs(action).max())
         else:
             action = np.array([0.06 * np.cos(turn) ** 3, 3 * turn])
-        return (action + self.rng.normal(0, 0.005, 2) + (self.rng.random() < 0.1) * self.rng.normal(size=2)).clip(-1, 1)
+        action += self.rng.normal(0, 0.005, 2) + (self.rng.random() < 0.1) * self.rng.normal(size=2)
+        # numpy's last digits differ between processors, and contacts would grow that into another drive altogether.
+        return action.clip(-1, 1).round(4)
 
     def _bring_goal_near(self) -> None:
         """Just beyond the box: this driver seldom pushes it any further."""

@@ -1,5 +1,6 @@
 """Training runs in processes of their own."""
 
+import signal
 import subprocess
 import time
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ QUICK = "--use-tensorboard false --actor-hidden-sizes [16] --critic-hidden-sizes
 def training_past(epoch, folder, *arguments):
     """Start `safestep train`, and yield its process once it has logged `epoch` epochs."""
     command = [*SAFESTEP, "train", "--out", folder, *map(str, arguments)]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it, and so would its children
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             progress = folder / "progress.csv"

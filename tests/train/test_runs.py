@@ -95,19 +95,9 @@ def test_divergence_stops_and_keeps_the_last_good_checkpoint(tmp_path):
 
 
 def test_a_multiplier_stuck_at_its_cap_is_reported_once(tmp_path, capsys):
-    hopper = ["--env-id", "SafetyHopperVelocity-v1", "--vector-env-nums", 8, "--steps-per-epoch", 800, *QUICK]
-    train(
-        tmp_path / "run",
-        *hopper,
-        "--total-steps",
-        6400,
-        "--cost-limit",
-        0,
-        "--lagrangian-upper-bound",
-        1e-3,
-        "--std-init",
-        2,
-    )
+    flailing = ["--env-id", "SafetySwimmerVelocity-v1", "--max-episode-steps", 100, "--vector-env-nums", 8, *QUICK]
+    hopeless = ["--cost-limit", 0, "--lagrangian-upper-bound", 1e-3]
+    train(tmp_path / "run", *flailing, *hopeless, "--steps-per-epoch", 800, "--total-steps", 6400)
     assert capsys.readouterr().err.count("stuck at its cap") == 1
 
 
