@@ -32,7 +32,8 @@ def test_skipping_textures_changes_no_step(tmp_path):
         steps = [env.step(np.array([[1.0, 0.5]])) for _ in range(60)]
     expected = np.load(tmp_path / "steps.npy")
     np.testing.assert_array_equal([step.observation[0] for step in steps], expected[:, :-2].astype(np.float32))
-    np.testing.assert_array_equal([(step.reward[0], step.cost[0, 0]) for step in steps], expected[:, -2:])
+    signals = [(step.reward[0], step.cost[0, 0]) for step in steps]
+    np.testing.assert_allclose(signals, expected[:, -2:], rtol=0, atol=1e-14)  # a distance's last bit can differ
 
 
 @pytest.mark.parametrize(
