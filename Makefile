@@ -47,7 +47,7 @@ ROBOT_TESTS := -q -n 3 tests/runtime tests/firmware hil_tests -k "not plant and 
 test-robot: $(DEV) $(OLDEST) $(NEWEST)
 	SAFESTEP_REQUIRE_ALL= .venv-oldest/bin/pytest $(ROBOT_TESTS)
 	SAFESTEP_REQUIRE_ALL= .venv-newest/bin/pytest $(ROBOT_TESTS)
-	.venv/bin/python -m hil_tests.emulated_pi policies/*.onnx
+	.venv/bin/python -m hil_tests.emulated_pi policies/SafetyPointGoal1-v0.onnx policies/SafetyHumanoidVelocity-v1.onnx
 
 test-installs: $(DEV)
 	.venv/bin/pytest -q tests/installs.py

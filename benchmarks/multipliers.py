@@ -1,7 +1,7 @@
 """The ablation behind the default multiplier rule: python -m benchmarks.multipliers
 
-Each rule runs at one rate on every task, as a default must. The figures are of the exploring policy over the last third
-of a run, whose mean cost should sit at the limit of 25.
+Each rule runs at one rate on every task, as a default must. The figures are the exploring policy's return / cost over
+the last third of a run, whose mean cost should sit at the limit.
 """
 
 import argparse
@@ -14,15 +14,22 @@ from tabulate import tabulate
 from safestep.train import Agent
 from safestep.train.progress import read_progress
 
-TASKS = {"SafetyPointGoal1-v0": 2_000_000, "SafetyHalfCheetahVelocity-v1": 1_500_000}
+CASES = {  # task, steps, steps in an episode, limit
+    "PointGoal1, limit 25": ("SafetyPointGoal1-v0", 2_000_000, 1000, 25),
+    "HalfCheetah, limit 25": ("SafetyHalfCheetahVelocity-v1", 1_500_000, 1000, 25),
+    "PointGoal1 cut to 100 steps, limit 1": ("SafetyPointGoal1-v0", 1_500_000, 100, 1),
+}
 RATES = {"PID": 0.15, "SGD": 0.01, "Adam": 0.035}  # ours, the FOCOPS paper's and OmniSafe's
 
 
-def measure(env_id: str, rule: str, seed: int, threads: int | None) -> str:
+def measure(case: str, rule: str, seed: int, threads: int | None) -> str:
+    env_id, steps, episode_steps, limit = CASES[case]
+    gains = {"lambda_optimizer": rule, "lambda_lr": RATES[rule], "pid_kp": 0.3}
     settings = {
         "seed": seed,
-        "train_cfgs": {"total_steps": TASKS[env_id], "torch_threads": threads},
-        "lagrange_cfgs": {"lambda_optimizer": rule, "lambda_lr": RATES[rule], "pid_kp": 0.3, "cost_margin": 0},
+        "train_cfgs": {"total_steps": steps, "torch_threads": threads},
+        "lagrange_cfgs": {**gains, "cost_limit": limit, "cost_margin": 0},
+        "env_cfgs": {"max_episode_steps": episode_steps},
         "validation_cfgs": {"validation_share": 0},
     }
     with tempfile.TemporaryDirectory() as folder:
@@ -38,10 +45,10 @@ def main() -> None:
     parser.add_argument("--threads", type=int)
     flags = parser.parse_args()
     rows = [
-        [rule, rate, *(measure(task, rule, flags.seed, flags.threads) for task in TASKS)]
+        [rule, rate, *(measure(case, rule, flags.seed, flags.threads) for case in CASES)]
         for rule, rate in RATES.items()
     ]
-    print(tabulate(rows, ["Rule", "lambda_lr", *(f"{task}: return / cost" for task in TASKS)], "github"))
+    print(tabulate(rows, ["Rule", "lambda_lr", *CASES], "github"))
 
 
 if __name__ == "__main__":
