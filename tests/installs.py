@@ -32,7 +32,7 @@ def run(*command, cwd, exit_code=0):
 @pytest.fixture(params=["wheel", "git"])
 def source(request, tmp_path):
     if request.param == "git":
-        return f"git+{ROOT.as_uri()}"
+        return f"git+file://localhost{ROOT}"  # older pips refuse a URL with no host
     run("git", "clone", "--quiet", ROOT, "clone", cwd=tmp_path)
     run(sys.executable, "-m", "build", "--outdir", "dist", "clone", cwd=tmp_path)
     return next(tmp_path.glob("dist/*.whl")).as_uri()
