@@ -10,11 +10,11 @@ import json
 import os
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 from tabulate import tabulate
 
+from benchmarks.exporting import seconds
 from benchmarks.policies import POINT, PUBLISHED
 from benchmarks.stepping import task_and_bare_rates
 from benchmarks.stock_python import ROOT
@@ -33,23 +33,17 @@ TASKS = {  # our steps, and OmniSafe's
 }
 
 
-def seconds(*arguments: object) -> float:
-    started = time.perf_counter()
-    subprocess.run([*SAFESTEP, *map(str, arguments)], check=True, capture_output=True)
-    return time.perf_counter() - started
-
-
 def our_rate(env_id: str, steps: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        return steps / seconds("train", "--env-id", env_id, "--out", folder, "--total-steps", steps)
+        return steps / seconds(*SAFESTEP, "train", "--env-id", env_id, "--out", folder, "--total-steps", steps)
 
 
 def time_to_published_return(peer_rate: float) -> str:
     """The demo's preset. Its export fails, and so ends the benchmark, unless the gate passes it at that return."""
     target, peer_s = PUBLISHED[POINT][0], PUBLISHED_STEPS / peer_rate
     with tempfile.TemporaryDirectory() as folder:
-        train_s = seconds("train", "--env-id", POINT, "--out", folder, "--preset", "demo")
-        gate_s = seconds("export", folder, "--out", f"{folder}/policy.onnx", "--min-return", target)
+        train_s = seconds(*SAFESTEP, "train", "--env-id", POINT, "--out", folder, "--preset", "demo")
+        gate_s = seconds(*SAFESTEP, "export", folder, "--out", f"{folder}/policy.onnx", "--min-return", target)
     return (
         f"To a return of {target:g} within the limit on {POINT}: {train_s:.0f} s, and {gate_s:.0f} s to export and "
         f"prove it. OmniSafe's 10M steps would take {peer_s:,.0f} s: {peer_s / train_s:.0f} times our training."
