@@ -20,7 +20,7 @@ from safestep.runtime.events import Event, Kind, Remark, RunInfo, Verdict
 from safestep.runtime.guard import FROM_OUTSIDE, Guard
 from safestep.runtime.observation import REMINDER_STEPS
 from safestep.runtime.policy import Policy
-from safestep.runtime.supervisor import STATES, Status
+from safestep.runtime.supervisor import MOVING, STATES, Status
 
 MAX_EXAMPLES = 6  # of each kind of difference
 TOLERANCE = 1e-5  # processors round differently
@@ -84,6 +84,7 @@ class Replayer:
         self._unsure_steps = max([REMINDER_STEPS, *(each.horizon_steps for each in limits if each.slides)]) + 1
         self._balance: Counter[tuple[int, str, str]] = Counter()  # logged verdicts, less replayed ones
         self._step, self._sure_from, self._events_from = 0, 0, -1
+        self._arm_waits = False  # by the log's events
         if not events or events[0].kind != "start":  # its first events were rotated away
             self._events_from = events[0].step if events else NEVER
             self._sure_from = self._events_from + self._unsure_steps
@@ -111,6 +112,8 @@ class Replayer:
             if unsure:
                 guard.info = self._info
                 self._follow(records[index])
+                if self._arm_waits or STATES[logged_state] == "fallback":  # no record holds their timers
+                    self._sure_from = max(self._sure_from, self._step + 2)
             self._step += 1
         self._compare_steps(records, actions, np.array(list(map(STATES.index, states)), int))
         self._compare_events()
@@ -136,9 +139,11 @@ class Replayer:
         self._follow(record)
         while self._events and self._events[0].step < self._step:
             self._events.popleft()
+        self._arm_waits = False
 
     def _follow(self, record: np.void) -> None:
-        """Take the log's word for where the actuators are."""
+        """Take the log's word for the state, and for where the actuators are."""
+        self._guard.status = Status(STATES[record["state"]])
         if limiter := self._guard.rate_limiter:
             limiter.restart()
             if STATES[record["state"]] == "running":
@@ -146,6 +151,8 @@ class Replayer:
 
     def _apply(self, event: Event) -> None:
         guard = self._guard
+        if event.kind in ("arm", "armed", "arm_refused", "stop"):
+            self._arm_waits = event.kind == "arm" and guard.status.state not in MOVING
         if event.values == FROM_OUTSIDE:
             guard.fault(event.subject, event.message)
         elif event.kind in _VERDICTS and self._step >= self._sure_from:

@@ -1,9 +1,10 @@
 import json
 
 import msgspec
+import numpy as np
 import pytest
 
-from safestep.report.reader import Log
+from safestep.report.reader import Chunk, Log
 from safestep.report.replay import replay
 from safestep.report.summary import summarise
 from safestep.runtime import InputError, Policy
@@ -39,7 +40,7 @@ def test_it_finds_its_feet_after_rotation_and_damage(tmp_path):
     manifest = Policy.load(policy).manifest
     Log(log_dir).step_files[3].unlink()
     result = replay(Log(log_dir), Policy.load(policy), tolerance=0)
-    assert result.steps < 8000 and result.steps_with_actions_only == 2002 and result.events > 100
+    assert result.steps < 8000 and 2002 <= result.steps_with_actions_only < 2100 and result.events > 100
     assert not result.first_differences
     incident = replay(Log(Log(log_dir).incident_files[-1]), Policy.load(policy), tolerance=0)
     assert incident.steps == incident.steps_with_actions_only > 0 and not incident.first_differences
@@ -51,3 +52,17 @@ def test_it_finds_its_feet_after_rotation_and_damage(tmp_path):
     (log_dir / "events.jsonl").write_bytes(b"".join(lines[-len(lines) // 4 :]))
     result = replay(Log(log_dir), Policy.load(policy), tolerance=0)
     assert result.events > 100 and not result.first_differences and summarise(log_dir).older_events_missing
+
+
+def test_it_finds_its_feet_wherever_a_gap_ends(recording):
+    """Some of these gaps end a horizon before a fallback or a request to arm, whose timers no record holds."""
+    log, policy = Log(recording.log_dir), Policy.load(recording.policy)
+    chunks = list(log.steps())
+    run, records = chunks[0].run, np.concatenate([chunk.records for chunk in chunks])
+    waits = set()
+    for first in range(100, 400, 3):
+        log.steps = lambda first=first: [Chunk(run, records[first : first + 1060])]
+        result = replay(log, policy, tolerance=0)
+        assert not result.first_differences, first
+        waits.add(result.steps_with_actions_only)
+    assert min(waits) == 1001 < max(waits) < 1050
