@@ -8,6 +8,7 @@ import argparse
 import json
 import re
 import subprocess
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -46,6 +47,7 @@ PUBLISHED = {
 }
 POINT, HOPPER = "SafetyPointGoal1-v0", "SafetyHopperVelocity-v1"
 CHEETAH, SWIMMER = "SafetyHalfCheetahVelocity-v1", "SafetySwimmerVelocity-v1"
+POLISHED = ("SafetyHumanoidVelocity-v1", "SafetyWalker2dVelocity-v1")
 
 
 class Row(NamedTuple):
@@ -54,21 +56,35 @@ class Row(NamedTuple):
     seed: int = 0
     preset: tuple[str, ...] = ()
     action_delay_steps: tuple[int, int] | None = None  # for the gate, where it is not training's
+    polished: bool = False  # a second run goes on from the first, with the preset `polish`
 
 
 ROWS = {task: Row(task, focops if cost <= 25 else best) for task, (focops, cost, best) in PUBLISHED.items()}
 ROWS[SWIMMER] = ROWS[SWIMMER]._replace(seed=100)  # seed 0 learns a single stroke, then coasts
+ROWS |= {task: ROWS[task]._replace(polished=True) for task in POLISHED}
 ROWS |= {f"{task}-seed{seed}": ROWS[task]._replace(seed=seed) for task in (POINT, HOPPER) for seed in (1, 2)}
 ROWS |= {
-    f"{POINT}-each-episode": Row(POINT, 15, preset=("each-episode",)),
+    f"{POINT}-each-episode": Row(POINT, 15, preset=("each-episode",), polished=True),
     f"{HOPPER}-each-episode": Row(HOPPER, 1500, preset=("each-episode",)),
     f"{CHEETAH}-robust": Row(CHEETAH, 2500, preset=("robust",), action_delay_steps=(1, 1)),
 }
 
 
+def train(row: Row, folder: Path, preset: tuple[str, ...], **train_cfgs: str) -> list[dict]:
+    """A finished run is not repeated."""
+    Agent(
+        "FOCOPS", row.env_id, train_cfgs, {"seed": row.seed}, preset=preset, out=folder, resume=folder.exists()
+    ).learn()
+    return [line for line in read_progress(folder) if "Metrics/EpRet" in line]
+
+
 def reproduce(name: str) -> dict:
     row, folder = ROWS[name], RUNS / name
-    Agent("FOCOPS", row.env_id, None, {"seed": row.seed}, preset=row.preset, out=folder, resume=folder.exists()).learn()
+    progress = train(row, folder, row.preset)
+    if row.polished:
+        first, folder, before = folder, RUNS / f"{name}-polished", progress[-1]
+        for line in train(row, folder, (*row.preset, "polish"), warm_start=str(first.resolve())):
+            progress.append(line | {key: before[key] + line[key] for key in ("TotalEnvSteps", "Time/Total")})
     options = ExportOptions(precision="int8", action_delay_steps=row.action_delay_steps)
     verdict, path, manifest = export_policy(folder, folder / "policy.onnx", options)
     if verdict == "pass" and "-seed" not in name:
@@ -78,7 +94,6 @@ def reproduce(name: str) -> dict:
     command += ["--episodes", PACKAGE_EPISODES, "--sensor-noise", manifest.sensor_noise]
     command += ["--action-delay", (row.action_delay_steps or (0, 0))[0]]
     package = json.loads(subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout)
-    progress = [line for line in read_progress(folder) if "Metrics/EpRet" in line]
     curve = progress[:: -max(len(progress) // CURVE_POINTS, 1)][::-1]
     gate = msgspec.to_builtins(manifest.evidence)
     return {

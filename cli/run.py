@@ -1,6 +1,7 @@
 """Run a policy under the monitor, on a robot or in a simulator, and log every step."""
 
 import argparse
+import sys
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from safestep.runtime.config import read_config
 from safestep.runtime.controller import Controller, require_pass
 from safestep.runtime.daemon import WAIT_S, Daemon, Plan
 from safestep.runtime.errors import InputError, SafetyError
+from safestep.runtime.handshake import PATIENCE_S
 from safestep.runtime.link import SerialRobot, add_port_arguments
 from safestep.runtime.manifest import Manifest
 from safestep.runtime.policy import Policy
@@ -67,6 +69,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _open_robot(flags: argparse.Namespace, manifest: Manifest, stack: ExitStack) -> Robot:
     if flags.port is not None:
+        if not Path(flags.port).exists():
+            print(f"Waiting up to {PATIENCE_S:g} s for {flags.port} to appear.", file=sys.stderr)
         return stack.enter_context(closing(SerialRobot(flags.port, manifest, flags.baud)))
     from safestep.cli.sim_robot import SimRobot  # a robot's daemon starts sooner, and smaller, without these
     from safestep.export.evaluation import CLEAN, testbed_for

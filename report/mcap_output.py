@@ -1,14 +1,16 @@
 """A log as MCAP, for Foxglove: JSON messages on /steps and /events."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 from itertools import starmap
 from typing import Any, BinaryIO
 
 import msgspec
+import numpy as np
 from mcap.writer import Writer
 
 from safestep.report.columns import column_groups, decimals
-from safestep.report.reader import Chunk, Log
+from safestep.report.reader import Log
 from safestep.runtime.events import RunInfo
 from safestep.runtime.supervisor import STATES
 
@@ -19,12 +21,7 @@ _encode = msgspec.json.Encoder().encode
 def write_mcap(log: Log, file: BinaryIO) -> None:
     writer = Writer(file)
     writer.start(library="safestep")
-    topics: dict[str, StepTopic] = {}  # one for each layout
-    for chunk in log.steps():
-        layout = repr(column_groups(chunk.run.info))
-        if layout not in topics:
-            topics[layout] = StepTopic(writer, f"/steps{len(topics) + 1 if topics else ''}", chunk.run.info)
-        topics[layout].write(chunk)
+    _write_steps(writer, log)
     fields = dict.fromkeys(["kind", "subject", "message", "run", "policy"], _TEXT) | {"step": _NUMBER}
     channel = _register(writer, "/events", fields)
     for event in log.events():
@@ -32,6 +29,22 @@ def write_mcap(log: Log, file: BinaryIO) -> None:
         time_ns = int(began * 1e9) + int(event.elapsed_s * 1e9)
         writer.add_message(channel, time_ns, _encode(event), time_ns)
     writer.finish()
+
+
+def _write_steps(writer: Writer, log: Log) -> None:
+    topics: dict[str, StepTopic] = {}  # one for each layout
+    with ThreadPoolExecutor(1) as pool:  # the writer compresses one chunk while the next is encoded
+        writing = pool.submit(lambda: None)
+        for run, records in log.steps():
+            layout = repr(column_groups(run.info))
+            if layout not in topics:
+                writing.result()
+                topics[layout] = StepTopic(writer, f"/steps{len(topics) + 1 if topics else ''}", run.info)
+            times_ns = (int(run.time * 1e9) + records["elapsed_ns"]).tolist()
+            messages = topics[layout].encode(records)
+            writing.result()
+            writing = pool.submit(topics[layout].write, times_ns, messages)
+        writing.result()
 
 
 class StepTopic:
@@ -43,15 +56,17 @@ class StepTopic:
         self._message = _struct(list(fields))
         self._groups = {group: _struct(names) for group, names in groups.items()}
 
-    def write(self, chunk: Chunk) -> None:
-        run, records = chunk
+    def encode(self, records: np.ndarray) -> list[bytes]:
         states = map(STATES.__getitem__, records["state"].tolist())
         groups = [starmap(kind, decimals(records[group]).tolist()) for group, kind in self._groups.items()]
         messages = map(
             self._message, records["step"].tolist(), states, decimals(records["latency_us"]).tolist(), *groups
         )
-        for time_ns, message in zip((int(run.time * 1e9) + records["elapsed_ns"]).tolist(), messages, strict=True):
-            self._writer.add_message(self._channel, time_ns, _encode(message), time_ns)
+        return list(map(_encode, messages))
+
+    def write(self, times_ns: list[int], messages: list[bytes]) -> None:
+        for time_ns, message in zip(times_ns, messages, strict=True):
+            self._writer.add_message(self._channel, time_ns, message, time_ns)
 
 
 def _struct(keys: list[str]) -> type:

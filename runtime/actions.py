@@ -1,5 +1,7 @@
 """What the config says about actions: the fallback action, and how fast actions may change."""
 
+from typing import Any
+
 import numpy as np
 
 from safestep.runtime.config import PerAction, RateLimit
@@ -11,19 +13,26 @@ class RateLimiter:
     def __init__(self, limit: RateLimit, manifest: Manifest) -> None:
         if manifest.discrete:
             raise InputError("`rate_limit` has no meaning for a policy with discrete actions")
-        self._max_change = _per_action(limit.per_s, manifest, "rate_limit.per_s") * manifest.control_period_s
-        if not (self._max_change > 0).all():
+        max_changes = _per_action(limit.per_s, manifest, "rate_limit.per_s") * manifest.control_period_s
+        if not (max_changes > 0).all():
             raise InputError("`rate_limit.per_s` must be above 0")
+        self._max_changes = list(enumerate(max_changes.tolist()))
         self._start = valid_action(limit.start, manifest, "rate_limit.start")
         self.previous = self._start.copy()
+        self._previous_values: Any = self.previous.data
 
     def restart(self) -> None:
         self.previous[:] = self._start
 
-    def apply(self, action: np.ndarray) -> None:
-        np.minimum(action, self.previous + self._max_change, out=action)
-        np.maximum(action, self.previous - self._max_change, out=action)
-        self.previous[:] = action
+    def apply(self, action: Any) -> None:
+        """Limit a memoryview of float32 in place. For a robot's few actions, a loop is sooner done than numpy."""
+        previous = self._previous_values
+        for index, max_change in self._max_changes:
+            if (wanted := action[index]) > (highest := previous[index] + max_change):
+                action[index] = highest
+            elif wanted < (lowest := previous[index] - max_change):
+                action[index] = lowest
+        previous[:] = action
 
 
 def valid_action(setting: PerAction, manifest: Manifest, key: str) -> np.ndarray:

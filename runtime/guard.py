@@ -114,7 +114,7 @@ class Guard:
         if not math.isfinite(sum(self._action_values)):
             return "the policy gave an action that is not finite"
         if self.rate_limiter:
-            self.rate_limiter.apply(self.action)
+            self.rate_limiter.apply(self._action_values)
         return None
 
     def _supervise(self, findings: tuple[Finding, ...]) -> None:

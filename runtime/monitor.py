@@ -17,6 +17,7 @@ Cost = float | Sequence[float | None] | Mapping[str, float] | np.ndarray | None
 ABSENT = math.nan  # how a step record holds a cost that the robot did not give,
 UNUSABLE = -1.0  # and one that was negative, NaN, infinite or no number
 MAX_COST = 1e30
+_NUMPY_TYPES, _SEQUENCE_TYPES = (np.ndarray, np.generic), (list, tuple)  # not built anew in every step
 
 
 class Monitor:
@@ -69,12 +70,13 @@ class Monitor:
         count = len(self._reportable)
         if type(cost) is float and len(self._limits) == count == 1:
             return [cost if 0 <= cost <= MAX_COST else UNUSABLE]
-        if isinstance(cost, np.ndarray | np.generic):
+        if isinstance(cost, _NUMPY_TYPES):
             cost = cost.tolist()
+        values: Sequence[Any]
         if cost is None:
             values = [None] * count
-        elif isinstance(cost, list | tuple):
-            values = list(cost)
+        elif isinstance(cost, _SEQUENCE_TYPES):
+            values = cost
         elif isinstance(cost, Mapping):
             values = [cost.get(name) for name in self._reportable] if cost.keys() <= set(self._reportable) else []
         else:

@@ -20,6 +20,7 @@ _DECLARATIONS = {
     "control_period_s": "how long a step takes: give it an attribute `dt`, in seconds, or pass --control-period-s",
     "max_episode_steps": "how long an episode lasts: set metadata['max_episode_steps'], or pass --max-episode-steps",
 }
+_PLAIN_NUMBERS = {float, bool, np.float64, np.float32, np.bool_}  # these need no checks
 
 
 class Adapter:
@@ -129,15 +130,15 @@ class Adapter:
 
 
 def to_number(value: Any) -> float:
-    if isinstance(value, float):
-        return value
+    if type(value) in _PLAIN_NUMBERS:
+        return float(value)
     if (array := np.asarray(value)).size != 1 or array.dtype.kind not in "biuf":
         raise InputError(f"gave {value!r} where one number belongs")
     return float(array.item())
 
 
 def cost_row(cost: Any, names: tuple[str, ...]) -> list[float]:
-    named = cost if isinstance(cost, Mapping) else {"cost": cost}
+    named = {"cost": cost} if type(cost) in _PLAIN_NUMBERS or not isinstance(cost, Mapping) else cost
     if named.keys() != set(names):
         raise InputError(f"gave the costs {list(named)} after {list(names)}: every step must report every cost")
     return [to_number(named[name]) for name in names]

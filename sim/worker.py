@@ -50,16 +50,20 @@ class Worker:
 
     def step(self) -> None:
         shared, names, horizon_steps = self._shared, self._info.cost_names, self._info.horizon_steps
-        for row, env in enumerate(self._envs):
-            observation, reward, cost, terminated, truncated = env.step(shared["action"][row])
+        final_observations, outcomes = shared["final_observation"], []
+        for row, (env, action) in enumerate(zip(self._envs, shared["action"], strict=True)):
+            # Copied at once, as an environment may reuse its array.
+            final_observations[row], reward, cost, terminated, truncated = env.step(action)
             self._steps[row] += 1
-            truncated = truncated or self._steps[row] >= horizon_steps
-            shared["reward"][row], shared["cost"][row] = to_number(reward), cost_row(cost, names)
-            shared["terminated"][row], shared["truncated"][row] = terminated, truncated
-            shared["final_observation"][row] = observation
+            truncated = bool(truncated or self._steps[row] >= horizon_steps)
+            outcomes.append((to_number(reward), cost_row(cost, names), bool(terminated), truncated))
             if terminated or truncated:
                 self._steps[row] = 0
                 shared["observation"][row] = env.reset()
+        for name, column in zip(
+            ("reward", "cost", "terminated", "truncated"), zip(*outcomes, strict=True), strict=True
+        ):
+            shared[name][:] = column
 
     def render(self) -> np.ndarray:
         return self._envs[0].render()

@@ -36,6 +36,8 @@ def add_setting_flags(parser: argparse.ArgumentParser) -> None:
         if field.default not in (None, NODEFAULT):
             text += f" (default {list(field.default) if isinstance(field.default, tuple) else field.default})"
         options: dict[str, Any] = {"dest": ".".join(path), "default": argparse.SUPPRESS, "metavar": "X"}
+        if isinstance(kind, inspect.TupleType | inspect.VarTupleType):
+            options["nargs"] = "+"
         groups[group].add_argument(f"--{short.replace('_', '-')}", help=text, **options)
         # OmniSafe's command line spells it --algo_cfgs:update_iters.
         if spellings := {f"--{short}", f"--{':'.join(path)}"} - {f"--{short.replace('_', '-')}"}:
@@ -46,7 +48,10 @@ def settings_from_flags(parsed: argparse.Namespace) -> Layer:
     layers: list[Layer] = [{}]
     for path, _ in settings_of():
         if (value := getattr(parsed, ".".join(path), None)) is not None:
-            if value.startswith(("[", "{")):
+            if isinstance(value, list):  # 64 64, 64,64 or [64, 64]
+                text = " ".join(value)
+                value = text if text.startswith("[") else text.replace(",", " ").split()
+            if isinstance(value, str) and value.startswith(("[", "{")):
                 value = parse_yaml(value, f"the value for {path[-1]}")
             layers.append(reduce(lambda inner, name: {name: inner}, reversed(path), value))
     return reduce(merge, layers)

@@ -163,15 +163,18 @@ class Learner:
         generator, steps = torch.Generator().manual_seed(seed), len(columns[0])
         batches = min(max(round(steps * self.team.size / self.algo.batch_size), 1), steps)
         parameters = [parameter for parameter in optimiser.param_groups[0]["params"] if parameter.requires_grad]
+        # With networks this small, time goes by the number of calls: one vector is averaged and clipped in a few.
+        gradient = nn.utils.parameters_to_vector(parameters).detach()
+        for parameter, part in zip(parameters, gradient.split([each.numel() for each in parameters]), strict=True):
+            parameter.grad = part.view_as(parameter)
         while True:
             losses = []
             for rows in torch.randperm(steps, generator=generator).to(self.device).tensor_split(batches):
                 loss = loss_of(*(column.index_select(0, rows) for column in columns))
-                optimiser.zero_grad()
-                loss.backward()
-                self.team.average_in_place([parameter.grad for parameter in parameters])
-                if self.algo.use_max_grad_norm:
-                    nn.utils.clip_grad_norm_(parameters, self.algo.max_grad_norm, foreach=True)
+                torch.cat([part.ravel() for part in torch.autograd.grad(loss, parameters)], out=gradient)
+                self.team.average_in_place(gradient)
+                if self.algo.use_max_grad_norm and (length := gradient.norm().item()) > self.algo.max_grad_norm:
+                    gradient *= self.algo.max_grad_norm / length
                 optimiser.step()
                 losses.append(loss.detach())
             yield self._team_mean(torch.stack(losses))

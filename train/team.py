@@ -1,7 +1,7 @@
 """What the processes of one run share. A lone process is a team of one, so the algorithm has no second path."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,7 +25,7 @@ class Team:
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         shared = torch.tensor(values, dtype=torch.float64)
-        self.average_in_place([shared])
+        self.average_in_place(shared)
         return shared.numpy()
 
     def moments(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -34,14 +34,11 @@ class Team:
         deviation = rows - mean.astype(rows.dtype)
         return mean, self.mean(np.square(deviation, out=deviation).mean(axis=0, dtype=np.float64))
 
-    def average_in_place(self, tensors: Sequence[Tensor]) -> None:
-        if self.size == 1:
-            return
-        flat = torch.nn.utils.parameters_to_vector(tensors)
-        with self._contact():
-            dist.all_reduce(flat)
-        for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
-            tensor.copy_(total.view_as(tensor) / self.size)
+    def average_in_place(self, tensor: Tensor) -> None:
+        if self.size > 1:
+            with self._contact():
+                dist.all_reduce(tensor)
+            tensor /= self.size
 
     def gather(self, value: Any) -> list[Any]:
         """Every process's `value` (tensors and plain data), by rank. Unlike all_gather_object, it runs no pickle."""

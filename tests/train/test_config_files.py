@@ -118,3 +118,10 @@ def test_the_omnisafe_preset_leaves_nothing_of_a_tasks_tuning():
     configs = [Agent("FOCOPS", env_id, preset="omnisafe").config for env_id in BUILT_IN_IDS]
     assert len({(c.train_cfgs, c.algo_cfgs, c.model_cfgs, c.lagrange_cfgs) for c in configs}) == 1
     assert (configs[0].algo_cfgs.update_iters, configs[0].lagrange_cfgs.lambda_optimizer) == (40, "Adam")
+
+
+@pytest.mark.parametrize("typed", [["32", "16"], ["32,16"], ["[32, 16]"], ["[32,", "16]"]])
+def test_a_list_reads_alike_however_its_flag_is_typed(typed):
+    add_setting_flags(parser := argparse.ArgumentParser())
+    settings = settings_from_flags(parser.parse_args(["--actor-hidden-sizes", *typed, "--seed", "1"]))
+    assert Agent("FOCOPS", "SafetyPointGoal1-v0", None, settings).config.model_cfgs.actor.hidden_sizes == (32, 16)
