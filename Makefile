@@ -59,7 +59,7 @@ fuzz: $(DEV)
 	.venv/bin/python -m tests.firmware.fuzz
 
 benchmarks: $(DEV) $(STOCK) $(OMNISAFE)
-	for name in training overhead stepping exporting controller daemon link logs; do .venv/bin/python -m benchmarks.$$name || exit; done
+	for name in training overhead stepping exporting commands controller daemon link logs; do .venv/bin/python -m benchmarks.$$name || exit; done
 
 # make policy NAME=SafetyPointGoal1-v0
 policy: $(DEV) $(STOCK)

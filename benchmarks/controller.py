@@ -7,7 +7,9 @@ import argparse
 import json
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TextIO
 
 import numpy as np
 from tabulate import tabulate
@@ -32,11 +34,13 @@ CASES = {  # network, constraints, discrete, config
     "60-64-64-2, rule, hard limit, rate limit": ("small", 1, False, LIDAR_RULES),
 }
 
+Step = Callable[[np.ndarray, Any], object]
 
-def hand_written(path, size, log):
+
+def hand_written(path: Path, size: int, log: TextIO) -> Step:
     session, mean, std = onnxruntime.InferenceSession(str(path)), np.zeros(size), np.ones(size)
 
-    def step(observation, cost):
+    def step(observation: np.ndarray, cost: Any) -> None:
         normalised = np.clip((observation - mean) / std, -5, 5).astype(np.float32)
         action = np.clip(session.run(None, {"observation": normalised[None]})[0][0], -1, 1)
         line = {"time": time.time(), "observation": observation.tolist(), "action": action.tolist(), "cost": cost}
@@ -45,12 +49,12 @@ def hand_written(path, size, log):
     return step
 
 
-def bare(path):
+def bare(path: Path) -> Step:
     session = open_session(path.read_bytes(), str(path), "cpu")
     return lambda observation, cost: session.run(None, {"observation": observation[None]})
 
 
-def time_block_us(step, inputs):
+def time_block_us(step: Step, inputs: list[tuple[np.ndarray, Any]]) -> np.ndarray:
     times_ns = []
     for observation, cost in inputs:
         began_ns = time.perf_counter_ns()
@@ -59,7 +63,9 @@ def time_block_us(step, inputs):
     return np.array(times_ns) / 1000
 
 
-def measure(folder, network, constraints, discrete, config, blocks):
+def measure(
+    folder: Path, network: str, constraints: int, discrete: bool, config: dict | None, blocks: int
+) -> list[float]:
     size, hidden, actions = NETWORKS[network]
     limits = [Constraint(name=f"cost{i}", limit=50, stop_limit=1e6, horizon_steps=1000) for i in range(constraints)]
     shape = {"observations": size, "hidden": hidden, "actions": actions, "discrete": discrete}

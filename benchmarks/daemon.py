@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -29,25 +30,27 @@ while not time.sleep(0.02):
     session.run(None, {"observation": observation})
 """
 
+Wait = Callable[[subprocess.Popen], object]
 
-def family(pid):
+
+def family(pid: int) -> list[int]:
     children = [
         child for task in Path(f"/proc/{pid}/task").iterdir() for child in (task / "children").read_text().split()
     ]
-    return [pid, *children]
+    return [pid, *map(int, children)]
 
 
-def resident_mib(pid):
+def resident_mib(pid: int) -> float:
     return sum(int(Path(f"/proc/{each}/statm").read_text().split()[1]) for each in family(pid)) * 4096 / 2**20
 
 
-def cpu_s(pid):
-    tasks = [task for each in family(pid) for task in Path(f"/proc/{each}/task").iterdir()]
+def cpu_s(pids: list[int]) -> float:
+    tasks = [task for each in pids for task in Path(f"/proc/{each}/task").iterdir()]
     return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks) / 1e9
 
 
 @contextmanager
-def started(command, first_action):
+def started(command: list, first_action: Wait) -> Iterator[tuple[int, float]]:
     """Yields the process's id and the seconds to its first action."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     began_s = time.perf_counter()
@@ -59,15 +62,16 @@ def started(command, first_action):
             process.terminate()
 
 
-def measure(command, first_action, starts, seconds):
+def measure(command: list, first_action: Wait, starts: int, seconds: float) -> list[float]:
     starts_s = []
     for _ in range(starts):
         with started(command, first_action) as (_, start_s):
             starts_s.append(start_s)
     with started(command, first_action) as (pid, _):
-        before_s = cpu_s(pid)
+        before_s = [(pids, cpu_s(pids)) for pids in (family(pid), [pid])]
         time.sleep(seconds)
-        return [statistics.median(starts_s), resident_mib(pid), 100 * (cpu_s(pid) - before_s) / seconds]
+        shares = [100 * (cpu_s(pids) - used_s) / seconds for pids, used_s in before_s]
+        return [statistics.median(starts_s), resident_mib(pid), *shares]
 
 
 if __name__ == "__main__":
@@ -83,4 +87,5 @@ if __name__ == "__main__":
             ours = measure(daemon, lambda _: next(event for event in events if event["event"] == "armed"), *sizes)
         peer = measure([sys.executable, "-c", BARE_SCRIPT, policy], lambda process: process.stdout.readline(), *sizes)
     rows = [["daemon", *ours], ["bare script", *peer], ["ratio", *(a / b for a, b in zip(ours, peer, strict=True))]]
-    print(tabulate(rows, ["", "start to first action, s", "resident MiB", "% of a core at 50 Hz"], floatfmt=".2f"))
+    headers = ["", "start to first action, s", "resident MiB", "% of a core at 50 Hz", "without the recorder"]
+    print(tabulate(rows, headers, floatfmt=".2f"))

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from safestep.report.summary import summarise
 from safestep.runtime.config import Realtime
 from safestep.runtime.framing import Deframer, frame
 from safestep.runtime.policy import Policy
-from safestep.runtime.protocol import Command, Hello, Identity, Observation, State, policy_layout
+from safestep.runtime.protocol import Command, Hello, Identity, Layout, Observation, State, policy_layout
 from safestep.runtime.system import enter_realtime
 from safestep.sim.plant import Pty
 from tests.commands import SAFESTEP
@@ -41,9 +42,11 @@ while select.select([port], (), ()):
     os.write(port, os.read(port, 4096))
 """
 
+Arrivals = list[tuple[float, bytes]]
+
 
 @contextlib.contextmanager
-def running(*command):
+def running(*command: object) -> Iterator[None]:
     with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
         try:
             yield
@@ -51,7 +54,7 @@ def running(*command):
             process.terminate()
 
 
-def answer_hello(line, layout):
+def answer_hello(line: Pty, layout: Layout) -> bool:
     deframer = Deframer(64)
     while select.select([line.fd], [], [], 30)[0]:
         if messages := deframer.feed(line.read()):
@@ -61,14 +64,14 @@ def answer_hello(line, layout):
     sys.exit("the daemon did not start")
 
 
-def observation_frames(layout, periods):
+def observation_frames(layout: Layout, periods: int) -> list[bytes]:
     """From a robot with no watchdog, so that a miss is counted and does not end the run."""
     values = np.random.default_rng(0).uniform(-1, 1, (1000, layout.observations))
     first = Observation(1, 0, 0, State.ARMED, False, 0, 0, 0, [(0, 0, 0)], values[0])
     return [frame(first._replace(sequence=k, values=values[k % len(values)]).encode()) for k in range(periods)]
 
 
-def exchange(lines, frames):
+def exchange(lines: list[Pty], frames: list[bytes]) -> Iterable[tuple[list[float], Arrivals]]:
     """For each line, when each frame was sent, and what arrived when."""
     sent_s, arrivals = [[] for _ in lines], {line.fd: [] for line in lines}
     due_s = time.monotonic()
@@ -84,7 +87,7 @@ def exchange(lines, frames):
     return zip(sent_s, arrivals.values(), strict=True)
 
 
-def round_trips_us(sent_s, arrivals, layout):
+def round_trips_us(sent_s: list[float], arrivals: Arrivals, layout: Layout) -> np.ndarray:
     """An observation that was skipped counts until the answer to a later one."""
     answered_s, deframer = np.full(len(sent_s), np.inf), Deframer(layout.observation_bytes)
     for arrived_s, received in arrivals:
@@ -94,7 +97,7 @@ def round_trips_us(sent_s, arrivals, layout):
     return (np.minimum.accumulate(answered_s[::-1])[::-1] - sent_s)[WARM_UP_PERIODS:-1] * 1e6
 
 
-def measure(folder, network, seconds):
+def measure(folder: Path, network: str, seconds: float) -> tuple[bool, list[np.ndarray]]:
     observations, hidden, actions = NETWORKS[network]
     policy = make_policy(
         folder / "policy.onnx", observations=observations, hidden=hidden, actions=actions, control_period_s=PERIOD_S

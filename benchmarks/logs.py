@@ -11,7 +11,7 @@ from tests.runtime.endurance import measured, quiet, write_long_log
 STEPS_PER_HOUR = 360_000
 
 
-def measure(folder, hours):
+def measure(folder: Path, hours: float) -> dict[str, tuple[float, float]]:
     policy = write_long_log(folder, round(hours * STEPS_PER_HOUR), {"log": {"steps_mib": 1e6}})[0]
     log, out = folder / "log", folder / "out"
     commands = {f"report --{kind}": ["report", log, f"--{kind}", out] for kind in ("html", "mcap", "csv")}

@@ -9,19 +9,22 @@ import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tabulate import tabulate
 
-from benchmarks.stock_python import ROOT, STOCK_PYTHON, run_on_stock
+from benchmarks.floor_variants import EXAMPLE
+from benchmarks.stock_python import STOCK_PYTHON, run_on_stock
 from safestep.sim import own_code
+from safestep.train.progress import read_progress
 
-EXAMPLE = f"{ROOT}/examples/floor_robot.py:FloorRobot"
 STOCK_TASK = "SafetyHalfCheetahVelocity-v1"
 SHORT, LONG = 32_000, 288_000
 
 
-def own_us(env, steps=30_000):
+def own_us(env: Any, steps: int = 30_000) -> float:
     space = env.action_space
     actions = np.random.default_rng(0).uniform(space.low, space.high, (steps, *space.shape)).astype(space.dtype)
     env.reset(seed=0)
@@ -32,15 +35,16 @@ def own_us(env, steps=30_000):
     return (time.process_time() - started) / steps * 1e6
 
 
-def training_core_s(python, env_id, steps):
+def train(python: str | Path, env_id: str, steps: int, *more_flags: str) -> tuple[float, list[dict]]:
+    """The run's core seconds, and its progress."""
     before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     with tempfile.TemporaryDirectory() as folder:
-        flags = [f"--env-id={env_id}", f"--out={folder}", f"--total-steps={steps}", "--validation-share=0"]
+        flags = [f"--env-id={env_id}", f"--out={folder}", f"--total-steps={steps}", "--validation-share=0", *more_flags]
         subprocess.run([python, "-m", "safestep.cli", "train", *flags], check=True, capture_output=True)
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, read_progress(Path(folder))
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--package-only", action="store_true", help="print only the package's µs (Python 3.10)")
     if parser.parse_args().package_only:
@@ -54,10 +58,14 @@ def main():
     ]
     rows = []
     for name, python, env_id, own in cases:
-        short_s, long_s = (training_core_s(python, env_id, steps) for steps in (SHORT, LONG))
+        short_s, long_s = (train(python, env_id, steps)[0] for steps in (SHORT, LONG))
         total = (long_s - short_s) / (LONG - SHORT) * 1e6
-        rows.append([name, own, total, total - own])
-    print(tabulate(rows, ["Core µs a step", "Environment", "Training", "Added"], "github", floatfmt=".0f"))
+        epochs = train(python, env_id, 3 * SHORT, "--torch-threads=1")[1]  # on one thread, wall time is core time
+        steps = epochs[-1]["TotalEnvSteps"] - epochs[0]["TotalEnvSteps"]
+        rollout, update = (sum(epoch[f"Time/{part}"] for epoch in epochs[1:]) / steps for part in ("Rollout", "Update"))
+        rows.append([name, own, total, total - own, rollout * 1e6 - own, update * 1e6])
+    headers = ["Core µs a step", "Environment", "Training", "Added", "On one thread: collecting", "updating"]
+    print(tabulate(rows, headers, "github", floatfmt=".0f"))
 
 
 if __name__ == "__main__":
