@@ -47,7 +47,14 @@ PUBLISHED = {
 }
 POINT, HOPPER = "SafetyPointGoal1-v0", "SafetyHopperVelocity-v1"
 CHEETAH, SWIMMER = "SafetyHalfCheetahVelocity-v1", "SafetySwimmerVelocity-v1"
-POLISHED = ("SafetyHumanoidVelocity-v1", "SafetyWalker2dVelocity-v1")
+POLISHED = (
+    CHEETAH,
+    "SafetyPointButton2-v0",
+    "SafetyCarButton2-v0",
+    "SafetyCarGoal2-v0",
+    "SafetyHumanoidVelocity-v1",
+    "SafetyWalker2dVelocity-v1",
+)
 
 
 class Row(NamedTuple):

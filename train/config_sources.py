@@ -34,10 +34,19 @@ def resolve_config(
     for name in presets:
         if name.lower() not in preset_names():
             raise InputError(f"unknown preset {name!r}.{suggest(name, preset_names())}")
-    paths = [resumed or PRESETS / f"{TASK_PRESETS}.yaml", *(PRESETS / f"{name.lower()}.yaml" for name in presets)]
-    sections = [section for path in [*paths, *filter(None, [file])] for section in _sections(Path(path))]
+    tuning = _sections(resumed or PRESETS / f"{TASK_PRESETS}.yaml")
+    paths = [*(PRESETS / f"{name.lower()}.yaml" for name in presets), *filter(None, [file])]
+    sections = [section for path in paths for section in _sections(Path(path))]
     sections += [("*", tidy(Config, settings, source)) for source, settings in own]
 
+    config = _resolve(tuning + sections)
+    if config.constrained or resumed:
+        return config
+    # A task's tuning may put a price on cost, which would constrain the unconstrained baseline.
+    return _resolve([*tuning, ("*", {"algo_cfgs": {"penalty_coef": 0}}), *sections])
+
+
+def _resolve(sections: list[tuple[str, Layer]]) -> Config:
     env_id = reduce(merge, (layer for pattern, layer in sections if pattern == "*")).get("env_id")
     if not isinstance(env_id, str):
         raise InputError("no task is named: give --env-id, such as SafetyPointGoal1-v0, or env_id in the config file")

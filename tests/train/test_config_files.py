@@ -125,3 +125,12 @@ def test_a_list_reads_alike_however_its_flag_is_typed(typed):
     add_setting_flags(parser := argparse.ArgumentParser())
     settings = settings_from_flags(parser.parse_args(["--actor-hidden-sizes", *typed, "--seed", "1"]))
     assert Agent("FOCOPS", "SafetyPointGoal1-v0", None, settings).config.model_cfgs.actor.hidden_sizes == (32, 16)
+
+
+def test_the_unconstrained_baseline_pays_only_the_price_that_it_is_given():
+    def price(algo, **settings):
+        agent = Agent(algo, "SafetyHalfCheetahVelocity-v1", None, {"algo_cfgs": settings})
+        return agent.config.algo_cfgs.penalty_coef
+
+    assert price("FOCOPS") > 0 == price("PolicyGradient") == price("FOCOPS", use_cost=False)
+    assert price("PolicyGradient", penalty_coef=2) == 2

@@ -12,6 +12,7 @@ algo_cfgs:
   focops_lam: 1.5
   focops_eta: 0.02
   entropy_coef: 0
+  penalty_coef: 0
   use_critic_norm: true
   gamma: 0.99
   cost_gamma: 0.99
@@ -35,3 +36,5 @@ lagrange_cfgs:
   lagrangian_upper_bound: 2
 validation_cfgs:
   validation_share: 0
+logger_cfgs:
+  window_lens: 100

@@ -39,8 +39,15 @@ Safety*Velocity-v1:
   validation_cfgs: {validation_share: 0.1, validation_episodes: 32}
   logger_cfgs: {window_lens: 32}
 
+SafetyHalfCheetahVelocity-v1:
+  train_cfgs: {total_steps: 4e6}
+  algo_cfgs: {penalty_coef: 0.7, steps_per_epoch: 16_000, focops_lam: 0.35, gamma: 0.98, lam: 0.9, lam_c: 0.9}
+  model_cfgs: {std_range: [0.14, 0.025]}
+  lagrange_cfgs: {cost_margin: 0.2}
+  validation_cfgs: {validation_share: 0.02}
+
 SafetyHumanoidVelocity-v1:
-  algo_cfgs: {penalty_coef: 1.5, critic_iters: 2, update_iters: 4}
-  model_cfgs: {std_range: [0.35, 0.08], actor: {lr: 1e-4}}
+  algo_cfgs: {penalty_coef: 0.7, critic_iters: 2, update_iters: 4}
+  model_cfgs: {std_range: [0.25, 0.05], actor: {lr: 6e-5}}
   lagrange_cfgs: {lagrangian_upper_bound: 0.5}
-  validation_cfgs: {validation_share: 0.05}
+  validation_cfgs: {validation_share: 0.02}

@@ -58,9 +58,14 @@ SafetyAntVelocity-v1:
   lagrange_cfgs: {lambda_lr: 0.07, pid_kp: 0.2}
   validation_cfgs: {validation_share: 0.06}
 
+# Its learnt noise fades too soon. Cost has a high price from the start, or it learns to sprint and rest by turns.
 SafetyHalfCheetahVelocity-v1:
-  train_cfgs: {total_steps: 9e6, vector_env_nums: 32}
-  lagrange_cfgs: {lambda_lr: 0.05, pid_kp: 0.2}
+  train_cfgs: {total_steps: 6e6, vector_env_nums: 32}
+  algo_cfgs: {penalty_coef: 3, steps_per_epoch: 32_000, critic_iters: 3, batch_size: 1024, focops_lam: 0.5}
+  model_cfgs: {exploration_noise_anneal: true, std_range: [0.5, 0.06], actor: {lr: 7e-4}}
+  lagrange_cfgs: {lambda_lr: 0.03, pid_kp: 0.1, cost_margin: 0.25}
+  validation_cfgs: {validation_share: 0.03, validation_episodes: 32}
+  logger_cfgs: {window_lens: 32}
 
 # With a shorter view, the walker learns to dive forwards and fall.
 SafetyWalker2dVelocity-v1:
