@@ -20,6 +20,18 @@ CASES = {  # task, steps, steps in an episode, limit
     "PointGoal1 cut to 100 steps, limit 1": ("SafetyPointGoal1-v0", 1_500_000, 100, 1),
 }
 RATES = {"PID": 0.15, "SGD": 0.01, "Adam": 0.035}  # ours, the FOCOPS paper's and OmniSafe's
+# HalfCheetah's own tuning puts a fixed price on cost, which would do the multiplier's work.
+UNPRICED = {
+    "algo_cfgs": {
+        "penalty_coef": 0,
+        "steps_per_epoch": 16_000,
+        "critic_iters": 4,
+        "batch_size": 512,
+        "focops_lam": 0.4,
+    },
+    "model_cfgs": {"exploration_noise_anneal": False, "actor": {"lr": 5e-4}},
+    "logger_cfgs": {"window_lens": 100},
+}
 
 
 def measure(case: str, rule: str, seed: int, threads: int | None) -> str:
@@ -31,6 +43,7 @@ def measure(case: str, rule: str, seed: int, threads: int | None) -> str:
         "lagrange_cfgs": {**gains, "cost_limit": limit, "cost_margin": 0},
         "env_cfgs": {"max_episode_steps": episode_steps},
         "validation_cfgs": {"validation_share": 0},
+        **(UNPRICED if "Cheetah" in env_id else {}),
     }
     with tempfile.TemporaryDirectory() as folder:
         Agent("FOCOPS", env_id, custom_cfgs=settings, out=folder).learn()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
-from matplotlib.ticker import EngFormatter, NullFormatter
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 from safestep.report.columns import column_groups
 from safestep.report.envelopes import TIMELINE_BUCKETS, WINDOW_BUCKETS, Timeline, Window
@@ -94,6 +94,7 @@ def _latency_chart(counts: np.ndarray) -> Markup:
     for axis, unit in ((axes.xaxis, "s"), (axes.yaxis, "")):
         axis.set_major_formatter(EngFormatter(unit))
         axis.set_minor_formatter(NullFormatter())
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
     return chart(figure, "Histogram of step latency")
 
 
