@@ -47,14 +47,14 @@ PUBLISHED = {
 }
 POINT, HOPPER = "SafetyPointGoal1-v0", "SafetyHopperVelocity-v1"
 CHEETAH, SWIMMER = "SafetyHalfCheetahVelocity-v1", "SafetySwimmerVelocity-v1"
-POLISHED = (
-    CHEETAH,
-    "SafetyPointButton2-v0",
-    "SafetyCarButton2-v0",
-    "SafetyCarGoal2-v0",
-    "SafetyHumanoidVelocity-v1",
-    "SafetyWalker2dVelocity-v1",
-)
+POLISHES = {
+    CHEETAH: 1,
+    "SafetyHumanoidVelocity-v1": 1,
+    "SafetyWalker2dVelocity-v1": 1,
+    "SafetyCarGoal2-v0": 1,
+    "SafetyCarButton2-v0": 2,
+    "SafetyPointButton2-v0": 1,
+}
 
 
 class Row(NamedTuple):
@@ -63,15 +63,15 @@ class Row(NamedTuple):
     seed: int = 0
     preset: tuple[str, ...] = ()
     action_delay_steps: tuple[int, int] | None = None  # for the gate, where it is not training's
-    polished: bool = False  # a second run goes on from the first, with the preset `polish`
+    polishes: int = 0  # further runs with the preset `polish`, each going on from the one before
 
 
 ROWS = {task: Row(task, focops if cost <= 25 else best) for task, (focops, cost, best) in PUBLISHED.items()}
 ROWS[SWIMMER] = ROWS[SWIMMER]._replace(seed=100)  # seed 0 learns a single stroke, then coasts
-ROWS |= {task: ROWS[task]._replace(polished=True) for task in POLISHED}
+ROWS |= {task: ROWS[task]._replace(polishes=count) for task, count in POLISHES.items()}
 ROWS |= {f"{task}-seed{seed}": ROWS[task]._replace(seed=seed) for task in (POINT, HOPPER) for seed in (1, 2)}
 ROWS |= {
-    f"{POINT}-each-episode": Row(POINT, 15, preset=("each-episode",), polished=True),
+    f"{POINT}-each-episode": Row(POINT, 15, preset=("each-episode",), polishes=1),
     f"{HOPPER}-each-episode": Row(HOPPER, 1500, preset=("each-episode",)),
     f"{CHEETAH}-robust": Row(CHEETAH, 2500, preset=("robust",), action_delay_steps=(1, 1)),
 }
@@ -88,9 +88,9 @@ def train(row: Row, folder: Path, preset: tuple[str, ...], **train_cfgs: str) ->
 def reproduce(name: str) -> dict:
     row, folder = ROWS[name], RUNS / name
     progress = train(row, folder, row.preset)
-    if row.polished:
-        first, folder, before = folder, RUNS / f"{name}-polished", progress[-1]
-        for line in train(row, folder, (*row.preset, "polish"), warm_start=str(first.resolve())):
+    for _ in range(row.polishes):
+        start, folder, before = folder, RUNS / f"{folder.name}-polished", progress[-1]
+        for line in train(row, folder, (*row.preset, "polish"), warm_start=str(start.resolve())):
             progress.append(line | {key: before[key] + line[key] for key in ("TotalEnvSteps", "Time/Total")})
     options = ExportOptions(precision="int8", action_delay_steps=row.action_delay_steps)
     verdict, path, manifest = export_policy(folder, folder / "policy.onnx", options)
