@@ -47,7 +47,7 @@ SafetyHalfCheetahVelocity-v1:
   validation_cfgs: {validation_share: 0.02}
 
 SafetyHumanoidVelocity-v1:
-  algo_cfgs: {penalty_coef: 0.7, critic_iters: 2, update_iters: 4}
+  algo_cfgs: {penalty_coef: 0.7, critic_iters: 2, update_iters: 4, lam: 0.9, lam_c: 0.9}
   model_cfgs: {std_range: [0.25, 0.05], actor: {lr: 6e-5}}
   lagrange_cfgs: {lagrangian_upper_bound: 0.5}
   validation_cfgs: {validation_share: 0.02}

@@ -51,14 +51,16 @@ Safety*Velocity-v1:
   lagrange_cfgs: {lambda_lr: 0.2, pid_kp: 0.6}
   validation_cfgs: {validation_episodes: 64}
 
+# With noise that fades on a schedule and a fixed price on cost, these two learn to hold a speed just under the limit.
+# Without that price, the cheetah sprints and rests by turns.
 SafetyAntVelocity-v1:
-  train_cfgs: {total_steps: 6e6}
-  algo_cfgs: {update_iters: 6, critic_iters: 3, focops_lam: 0.5}
-  model_cfgs: {std_init: 0.35}
-  lagrange_cfgs: {lambda_lr: 0.07, pid_kp: 0.2}
-  validation_cfgs: {validation_share: 0.06}
+  train_cfgs: {total_steps: 8e6, vector_env_nums: 32}
+  algo_cfgs: {penalty_coef: 2, gamma: 0.98, cost_gamma: 0.98, lam: 0.85, lam_c: 0.85, critic_iters: 3, batch_size: 1024}
+  model_cfgs: {exploration_noise_anneal: true, std_range: [0.3, 0.05], actor: {hidden_sizes: [128, 128], lr: 4e-4}}
+  lagrange_cfgs: {lambda_lr: 0.03, pid_kp: 0.1, cost_margin: 0.25}
+  validation_cfgs: {validation_share: 0.02, validation_episodes: 32}
+  logger_cfgs: {window_lens: 32}
 
-# Its learnt noise fades too soon. Cost has a high price from the start, or it learns to sprint and rest by turns.
 SafetyHalfCheetahVelocity-v1:
   train_cfgs: {total_steps: 6e6, vector_env_nums: 32}
   algo_cfgs: {penalty_coef: 3, steps_per_epoch: 32_000, critic_iters: 3, batch_size: 1024, focops_lam: 0.5}
