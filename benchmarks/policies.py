@@ -64,6 +64,7 @@ class Row(NamedTuple):
     preset: tuple[str, ...] = ()
     action_delay_steps: tuple[int, int] | None = None  # for the gate, where it is not training's
     polishes: int = 0  # further runs with the preset `polish`, each going on from the one before
+    first_run_of: str | None = None  # another row, whose first run this one shares
 
 
 ROWS = {task: Row(task, focops if cost <= 25 else best) for task, (focops, cost, best) in PUBLISHED.items()}
@@ -72,7 +73,7 @@ ROWS |= {task: ROWS[task]._replace(polishes=count) for task, count in POLISHES.i
 ROWS |= {f"{task}-seed{seed}": ROWS[task]._replace(seed=seed) for task in (POINT, HOPPER) for seed in (1, 2)}
 ROWS |= {
     f"{POINT}-each-episode": Row(POINT, 15, preset=("each-episode",), polishes=1),
-    f"{HOPPER}-each-episode": Row(HOPPER, 1500, preset=("each-episode",)),
+    f"{HOPPER}-each-episode": Row(HOPPER, 1500, 1, ("each-episode",), polishes=1, first_run_of=f"{HOPPER}-seed1"),
     f"{CHEETAH}-robust": Row(CHEETAH, 2500, preset=("robust",), action_delay_steps=(1, 1)),
 }
 
@@ -86,10 +87,12 @@ def train(row: Row, folder: Path, preset: tuple[str, ...], **train_cfgs: str) ->
 
 
 def reproduce(name: str) -> dict:
-    row, folder = ROWS[name], RUNS / name
-    progress = train(row, folder, row.preset)
-    for _ in range(row.polishes):
-        start, folder, before = folder, RUNS / f"{folder.name}-polished", progress[-1]
+    row = ROWS[name]
+    first = row.first_run_of or name
+    folder = RUNS / first
+    progress = train(row, folder, ROWS[first].preset)
+    for count in range(1, row.polishes + 1):
+        start, folder, before = folder, RUNS / (name + "-polished" * count), progress[-1]
         for line in train(row, folder, (*row.preset, "polish"), warm_start=str(start.resolve())):
             progress.append(line | {key: before[key] + line[key] for key in ("TotalEnvSteps", "Time/Total")})
     options = ExportOptions(precision="int8", action_delay_steps=row.action_delay_steps)

@@ -41,10 +41,14 @@ Safety*Velocity-v1:
 
 SafetyHalfCheetahVelocity-v1:
   train_cfgs: {total_steps: 4e6}
-  algo_cfgs: {penalty_coef: 0.7, steps_per_epoch: 16_000, focops_lam: 0.35, gamma: 0.98, lam: 0.9, lam_c: 0.9}
-  model_cfgs: {std_range: [0.14, 0.025]}
+  algo_cfgs: {penalty_coef: 0.5, steps_per_epoch: 16_000, focops_lam: 0.35, gamma: 0.98, lam: 0.9, lam_c: 0.9}
+  model_cfgs: {std_range: [0.12, 0.015]}
   lagrange_cfgs: {cost_margin: 0.2}
   validation_cfgs: {validation_share: 0.02}
+
+SafetyHopperVelocity-v1:
+  train_cfgs: {total_steps: 1.2e6}
+  validation_cfgs: {validation_share: 0.11, validation_episodes: 128}
 
 SafetyHumanoidVelocity-v1:
   algo_cfgs: {penalty_coef: 0.7, critic_iters: 2, update_iters: 4, lam: 0.9, lam_c: 0.9}
