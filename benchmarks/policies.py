@@ -120,21 +120,20 @@ def reproduce(name: str) -> dict:
 def table(results: dict, names: list[str]) -> str:
     lines = []
     for name in names:
-        row, result, published = ROWS[name], results.get(name), PUBLISHED.get(name)
-        line = [re.sub(r"Safety|Velocity|-v\d|-seed\d", "", name), row.seed, f"{row.target:g}"]
-        if result:
-            gate, package = result["gate"], result["package"]
-            met = result["verdict"] == "pass" and gate["return_mean"] >= row.target
-            line += [
-                f"{gate['return_mean']:.4g}" + ("" if met else " **missed**"),
-                f"{gate['cost_mean']:.1f} ({gate['cost_upper']:.1f})",
-                f"{gate['over_budget_share']:.1%} ({gate['over_budget_upper']:.1%})",
-                result["verdict"],
-                f"{package['return_mean']:.4g} / {package['cost_mean']:.1f}",
-                f"{result['steps'] / 1e6:.1f}M, {result['wall_s'] / 60:.0f} min",
-            ]
-        else:
-            line += ["not trained", *[""] * 5]
+        row, result, published = ROWS[name], results[name], PUBLISHED.get(name)
+        gate, package = result["gate"], result["package"]
+        met = result["verdict"] == "pass" and gate["return_mean"] >= row.target
+        line = [
+            re.sub(r"Safety|Velocity|-v\d|-seed\d", "", name),
+            row.seed,
+            f"{row.target:g}",
+            f"{gate['return_mean']:.4g}" + ("" if met else " **missed**"),
+            f"{gate['cost_mean']:.1f} ({gate['cost_upper']:.1f})",
+            f"{gate['over_budget_share']:.1%} ({gate['over_budget_upper']:.1%})",
+            result["verdict"],
+            f"{package['return_mean']:.4g} / {package['cost_mean']:.1f}",
+            f"{result['steps'] / 1e6:.1f}M, {result['wall_s'] / 60:.0f} min",
+        ]
         lines.append([*line, "{:g} / {:g}; {:g}".format(*published)] if published else line)
     headers = ["Policy", "Seed", "Target", "Return", "Cost (bound)", "Over 25 (bound)", "Gate", "In the package"]
     headers += ["Training"] + ["Published FOCOPS; best"] * (names[0] in PUBLISHED)
@@ -142,7 +141,7 @@ def table(results: dict, names: list[str]) -> str:
 
 
 def draw(results: dict) -> None:
-    names = [name for name in PUBLISHED if name in results]
+    names = list(PUBLISHED)
     figure = Figure(figsize=(13, 2.3 * -(-len(names) // 4)), layout="constrained")
     figure.supxlabel("million steps. Blue: return while exploring, and the target. Orange: cost, and the limit.")
     for index, name in enumerate(names):
@@ -165,7 +164,7 @@ def main() -> None:
         parser.error(f"no such row: {', '.join(unknown)}")
     fresh = {name: reproduce(name) for name in names}
     results = json.loads(RESULTS.read_text()) | fresh
-    rows = (f"{json.dumps(name)}: {json.dumps(results[name])}" for name in ROWS if name in results)
+    rows = (f"{json.dumps(name)}: {json.dumps(results[name])}" for name in ROWS)
     RESULTS.write_text("{\n" + ",\n".join(rows) + "\n}\n")
     tables = iter([list(PUBLISHED), [name for name in ROWS if name not in PUBLISHED]])
     PAGE.write_text(

@@ -7,7 +7,6 @@ from typing import Any
 
 import msgspec
 
-from safestep.export.evaluation import Disturbance, summarise, testbed_for
 from safestep.export.options import MAX_EPISODES, add_disturbance_arguments
 from safestep.export.summary import evidence_text
 from safestep.runtime.command import Parser, count, whole_number
@@ -22,6 +21,8 @@ def main(arguments: list[str]) -> int:
     flags = _parser().parse_args(arguments)
     if flags.episodes > MAX_EPISODES:
         raise InputError(f"--episodes can be at most {MAX_EPISODES}")
+    from safestep.export.evaluation import Disturbance, summarise, testbed_for  # --help need not wait for scipy
+
     policy = Policy.load(flags.policy)
     manifest = policy.manifest
     testbed = testbed_for(manifest, flags)
