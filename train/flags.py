@@ -48,10 +48,13 @@ def settings_from_flags(parsed: argparse.Namespace) -> Layer:
     layers: list[Layer] = [{}]
     for path, _ in settings_of():
         if (value := getattr(parsed, ".".join(path), None)) is not None:
-            if isinstance(value, list):  # 64 64, 64,64 or [64, 64]
-                text = " ".join(value)
-                value = text if text.startswith("[") else text.replace(",", " ").split()
-            if isinstance(value, str) and value.startswith(("[", "{")):
-                value = parse_yaml(value, f"the value for {path[-1]}")
-            layers.append(reduce(lambda inner, name: {name: inner}, reversed(path), value))
+            layers.append(reduce(lambda inner, name: {name: inner}, reversed(path), _read(value, path[-1])))
     return reduce(merge, layers)
+
+
+def _read(typed: str | list[str], name: str) -> Any:
+    """A list may be typed as 64 64, 64,64 or [64, 64]."""
+    text = typed if isinstance(typed, str) else " ".join(typed)
+    if text.startswith(("[", "{")):
+        return parse_yaml(text, f"the value for {name}")
+    return text if isinstance(typed, str) else text.replace(",", " ").split()
